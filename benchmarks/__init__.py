@@ -1,0 +1,1 @@
+"""Timings. They live here, never in the tests."""

@@ -1,0 +1,1 @@
+"""Where the stories come from, and how they are split."""

@@ -1,0 +1,115 @@
+"""Day 1, first stage: any source in, `stories/train.txt` and `stories/val.txt` out."""
+
+from collections.abc import Iterable, Iterator
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any
+
+from storylm.corpus import download
+from storylm.corpus.documents import MARKER, between_markers, blocks
+from storylm.corpus.split import VALIDATION_PERCENT, is_validation
+from storylm.errors import CourseError, command
+from storylm.files import building, check_unchanged, fingerprint, read_record, write_record
+
+RECORD = "stages/stories.json"
+SPLITS = ("train", "val")
+FEWEST_TRAINING_BYTES = 4_000
+
+
+@dataclass(frozen=True)
+class Source:
+    """Where the stories come from: all that is needed to read them again."""
+
+    kind: str  # "tinystories", "practice" or "files"
+    mib: int | None = None
+    paths: list[str] = field(default_factory=list)
+    field: str | None = None
+    encoding: str | None = None
+
+
+@dataclass(frozen=True)
+class Split:
+    stories: int
+    bytes: int  # of story text, without the markers
+    sha256: str
+
+
+@dataclass(frozen=True)
+class Corpus:
+    source: Source
+    inputs: dict[str, str]  # fingerprints of the files it was read from
+    train: Split
+    val: Split
+
+
+def story_file(data: Path, split: str) -> Path:
+    return data / "stories" / f"{split}.txt"
+
+
+def read_stories(data: Path, split: str) -> Iterator[str]:
+    path = story_file(data, split)
+    with path.open(encoding="utf-8", newline="") as file:
+        yield from between_markers(blocks(file), path)
+
+
+def downloaded_stories(path: Path) -> Iterator[str]:
+    """A slice ends mid-story, perhaps mid-character, so what follows its last marker is dropped."""
+    is_whole = path.stat().st_size == download.PINS.whole_size
+    with path.open(encoding="utf-8", errors="ignore", newline="") as file:
+        yield from between_markers(blocks(file), path, keep_tail=is_whole)
+
+
+def write_split(stories: Iterable[str], folder: Path) -> tuple[Split, Split]:
+    paths = [story_file(folder, split) for split in SPLITS]
+    paths[0].parent.mkdir()
+    counts, sizes = [0, 0], [0, 0]
+    ending = f"\n{MARKER}\n".encode()
+    with paths[0].open("wb") as train, paths[1].open("wb") as val:
+        for story in stories:
+            side, text = is_validation(story), story.encode()
+            (val if side else train).write(text + ending)
+            counts[side] += 1
+            sizes[side] += len(text)
+    training, validation = map(Split, counts, sizes, map(fingerprint, paths))
+    return training, validation
+
+
+def save_corpus(data: Path, stories: Iterable[str], source: Source, inputs: list[Path]) -> Corpus:
+    """Split the stories into `data`, which changes only if there are enough of them."""
+    with building(data, last=RECORD) as scratch:
+        train, val = write_split(stories, scratch)
+        if not val.stories or train.bytes < FEWEST_TRAINING_BYTES:
+            raise CourseError(
+                f"Too little text: {train.stories:,} training documents ({train.bytes:,} bytes) "
+                f"and {val.stories:,} for validation.\n"
+                f"Training needs {FEWEST_TRAINING_BYTES:,} bytes, and validation one document; it "
+                f"gets about {VALIDATION_PERCENT} in 100.\n"
+                f"Add more text (aim for 100 documents), or put {MARKER} between\n"
+                "the parts of long ones."
+            )
+        corpus = Corpus(source, {str(path): fingerprint(path) for path in inputs}, train, val)
+        write_record(scratch / RECORD, corpus)
+    return corpus
+
+
+def recorded_corpus(data: Path) -> Corpus | None:
+    """What the folder says it holds, unchecked."""
+
+    def build(source: Any, inputs: Any, train: Any, val: Any) -> Corpus:
+        return Corpus(Source(**source), inputs, Split(**train), Split(**val))
+
+    if not (data / RECORD).exists():
+        return None
+    again = command("day1_data", "--source", "tinystories", data=data)
+    return read_record(data / RECORD, build, f"Rebuild it with --from PATH, or:  {again}")
+
+
+def check_corpus(data: Path) -> Corpus:
+    """The folder's corpus, once its files are proved unchanged."""
+    rebuild = command("day1_data", data=data)
+    corpus = recorded_corpus(data)
+    if corpus is None:
+        raise CourseError(f"{data} holds no stories yet.\nGet them:  {rebuild}")
+    check_unchanged(story_file(data, "train"), corpus.train.sha256, rebuild)
+    check_unchanged(story_file(data, "val"), corpus.val.sha256, rebuild)
+    return corpus

@@ -1,0 +1,40 @@
+"""Expected failures, and the commands that fix them."""
+
+import os
+import re
+import shlex
+import sys
+from pathlib import Path
+
+DEFAULT_DATA = Path("data")
+
+
+class CourseError(Exception):
+    """Something the learner can put right. It is printed as a few lines, never as a traceback."""
+
+
+def quoted(argument: object) -> str:
+    """Spell one argument so that this platform's shell passes it on unchanged."""
+    text = str(argument)
+    if os.name != "nt":
+        return shlex.quote(text)
+    return text if re.fullmatch(r"[\w.:/\\=-]+", text) else "'" + text.replace("'", "''") + "'"
+
+
+def command(name: str, *arguments: object, data: Path = DEFAULT_DATA) -> str:
+    """Spell a command the way the learner launched this program.
+
+    `command("day1_data")` is `uv run python day1_data.py` for someone who runs the scripts through
+    uv, and `storylm day1-data` for someone who installed the course as a tool.
+    """
+    launched = Path(sys.argv[0])
+    is_script = re.compile(r"day\d_\w+|setup_check").fullmatch
+    if is_script(name) and launched.suffix == ".py" and is_script(launched.stem):
+        program = f"python {quoted(launched.with_stem(name))}"
+    else:
+        program = f"storylm {name.replace('_', '-')}"
+    if "UV_RUN_RECURSION_DEPTH" in os.environ:  # set by `uv run`
+        program = f"uv run {program}"
+    if data != DEFAULT_DATA:
+        arguments = (*arguments, "--data", data)
+    return " ".join([program, *map(quoted, arguments)])

@@ -1,0 +1,147 @@
+"""Writing files so that a crash loses nothing, and reading them back with suspicion."""
+
+import contextlib
+import dataclasses
+import hashlib
+import json
+import os
+import shutil
+import time
+from collections.abc import Callable, Iterator
+from pathlib import Path
+from typing import Any, TypeVar
+
+import filelock
+
+from storylm.errors import CourseError
+
+FORMAT_VERSION = 1
+LOCK = ".lock"
+Record = TypeVar("Record")
+
+
+def course_file(name: str) -> Path:
+    """Find a script, a lesson or the pins: inside an installed wheel, or else in the checkout."""
+    package = Path(__file__).parent
+    installed = package / "_course"
+    return (installed if installed.is_dir() else package.parent) / name
+
+
+def fingerprint(path: Path) -> str:
+    """The SHA-256 of a file. Change one byte, and the fingerprint changes beyond recognition."""
+    with path.open("rb") as file:
+        return hashlib.file_digest(file, "sha256").hexdigest()
+
+
+def move_into_place(finished: Path, target: Path) -> None:
+    """Rename a finished file or folder. A reader sees the old one or the new, never a mixture."""
+    if finished.is_file():
+        with finished.open("rb+") as file:
+            os.fsync(file.fileno())
+    for attempts_left in reversed(range(10)):
+        try:
+            os.replace(finished, target)
+            break
+        except PermissionError:  # on Windows, a virus scanner may hold a new file for a moment
+            if os.name != "nt" or not attempts_left:
+                raise
+            time.sleep(0.2)
+    if os.name != "nt":  # the rename itself lives in the folder, which must reach the disk too
+        folder = os.open(target.parent, os.O_RDONLY)
+        with contextlib.suppress(OSError):  # some file systems can't sync a folder
+            os.fsync(folder)
+        os.close(folder)
+
+
+def write_atomically(path: Path, content: bytes | str) -> None:
+    """Write beside the target, wait for the disk, then rename."""
+    path.parent.mkdir(parents=True, exist_ok=True)
+    unfinished = path.with_name(f".{path.name}.tmp")
+    try:
+        unfinished.write_bytes(content.encode() if isinstance(content, str) else content)
+        move_into_place(unfinished, path)
+    finally:
+        unfinished.unlink(missing_ok=True)
+
+
+def write_record(path: Path, record: Any) -> None:
+    """Save a dataclass as JSON, under the format version."""
+    fields = {"format_version": FORMAT_VERSION, **dataclasses.asdict(record)}
+    write_atomically(path, json.dumps(fields, indent=2) + "\n")
+
+
+def check_version(path: Path, version: int) -> None:
+    if version > FORMAT_VERSION:
+        raise CourseError(
+            f"{path} has format version {version}, and this storylm reads up to {FORMAT_VERSION}.\n"
+            "A newer storylm wrote it. Update storylm (in a clone: git pull)."
+        )
+
+
+def read_record(path: Path, build: Callable[..., Record], fix: str) -> Record:
+    """Load what `write_record` saved, by passing its fields to `build`."""
+    try:
+        fields = json.loads(path.read_bytes())
+        check_version(path, fields.pop("format_version"))
+        return build(**fields)
+    except FileNotFoundError:
+        raise CourseError(f"{path} is missing.\n{fix}") from None
+    except (ValueError, TypeError, KeyError, AttributeError) as error:
+        raise CourseError(f"{path} is damaged ({error}).\n{fix}") from None
+
+
+def check_unchanged(path: Path, expected: str, rebuild: str) -> None:
+    """Refuse a file whose fingerprint is not the recorded one."""
+    if not path.is_file():
+        raise CourseError(f"{path} is missing.\nRebuild it:  {rebuild}")
+    if fingerprint(path) == expected:
+        return
+    with_lf = hashlib.sha256()
+    with path.open("rb") as file:
+        for line in file:
+            with_lf.update(line.replace(b"\r\n", b"\n"))
+    cause = " (its line endings are now CRLF)" if with_lf.hexdigest() == expected else ""
+    raise CourseError(f"{path} has changed since Day 1 wrote it{cause}.\nRebuild it:  {rebuild}")
+
+
+@contextlib.contextmanager
+def locked(folder: Path) -> Iterator[None]:
+    """Be the folder's only writer. The system frees the lock if this process is killed."""
+    is_new = not folder.exists()
+    folder.mkdir(parents=True, exist_ok=True)
+    lock = filelock.FileLock(folder / LOCK)
+    try:
+        lock.acquire(timeout=0.5)
+    except filelock.Timeout:
+        raise CourseError(
+            f"Another storylm process is working in {folder}.\n"
+            "Wait for it to finish, or stop it with Ctrl-C, then run this command again."
+        ) from None
+    try:
+        yield
+    finally:
+        unused = is_new and [path.name for path in folder.iterdir()] == [LOCK]
+        lock.release()
+        if unused:  # refused input leaves nothing behind
+            shutil.rmtree(folder, ignore_errors=True)
+
+
+@contextlib.contextmanager
+def building(folder: Path, last: str) -> Iterator[Path]:
+    """Lend a scratch folder, and move its files into `folder` only if all goes well.
+
+    The file named `last` vouches for the others, so it moves last. A crash part-way leaves files
+    that fail their check, and the same command then finishes the job.
+    """
+    scratch = folder / ".building"
+    shutil.rmtree(scratch, ignore_errors=True)
+    scratch.mkdir()
+    try:
+        yield scratch
+        built = [path for path in scratch.rglob("*") if path.is_file()]
+        for path in sorted(built, key=lambda path: path == scratch / last):
+            target = folder / path.relative_to(scratch)
+            target.parent.mkdir(exist_ok=True)
+            move_into_place(path, target)
+    finally:
+        shutil.rmtree(scratch, ignore_errors=True)

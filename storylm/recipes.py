@@ -1,0 +1,132 @@
+"""Recipes: every setting that decides which weights a run ends with."""
+
+import dataclasses
+from dataclasses import dataclass
+from typing import Any
+
+from storylm.errors import CourseError
+
+
+@dataclass(frozen=True)
+class Shape:
+    """The sizes of a GPT."""
+
+    vocab_size: int
+    layers: int
+    width: int
+    head_width: int
+    hidden_width: int  # inside the feed-forward layer
+    context: int
+
+    @property
+    def heads(self) -> int:
+        return self.width // self.head_width
+
+    @property
+    def block_weights(self) -> int:
+        """Four square matrices for attention, and three wide ones for the feed-forward layer."""
+        return self.layers * self.width * (4 * self.width + 3 * self.hidden_width)
+
+    @property
+    def parameters(self) -> int:
+        gains = self.layers * 2 * (self.width + self.head_width) + self.width
+        return self.block_weights + 2 * self.vocab_size * self.width + gains
+
+
+@dataclass(frozen=True)
+class Recipe:
+    """A run is named after the fields that differ from these defaults, so a default never changes.
+
+    Retune in `sized`, and give a new field the default that older runs behaved as.
+    """
+
+    layers: int
+    width: int
+    batch: int  # windows in a step
+    steps: int
+    seed: int = 0
+    context: int = 256
+    head_width: int = 32
+    hidden_multiple: int = 3
+
+    lr: float = 0.04  # the peak learning rate of the block matrices; the next three multiply it
+    embedding_rate: float = 4.0
+    output_rate: float = 0.3
+    gain_rate: float = 0.25
+    momentum: float = 0.95
+    weight_decay: float = 0.0  # of the block matrices, as a multiple of their learning rate
+    table_decay: float = 0.0  # of the embedding and the output layer, per step at the peak
+    warmup_steps: int = 15
+    decay_share: float = 0.6  # the rate falls to zero over this last part of the run
+
+    # Speed tricks: see TRICKS below.
+    muon: bool = True
+    muon_rounds: int = 3
+    sampled_share: float = 0.9
+    short_share: float = 0.5
+    quick_norm: bool = True
+    batched_attention: bool = True
+    reuse_memory: bool = True
+
+    def __post_init__(self) -> None:
+        if self.width % self.head_width:
+            lower = max(self.head_width, self.width - self.width % self.head_width)
+            raise CourseError(
+                f"A width of {self.width} does not divide into heads of {self.head_width}.\n"
+                f"Try --width {lower} or --width {lower + self.head_width}."
+            )
+
+    @property
+    def tokens(self) -> int:
+        return self.steps * self.batch * self.context
+
+    def shape(self, vocab_size: int) -> Shape:
+        hidden = self.hidden_multiple * self.width
+        return Shape(vocab_size, self.layers, self.width, self.head_width, hidden, self.context)
+
+    def essentials(self) -> dict[str, Any]:
+        """The fields that are not at their defaults."""
+        values = {field: getattr(self, field.name) for field in dataclasses.fields(self)}
+        return {field.name: value for field, value in values.items() if value != field.default}
+
+
+# What `--without NAME` changes.
+TRICKS: dict[str, dict[str, Any]] = {
+    "muon": {"muon": False},
+    "few-rounds": {"muon_rounds": 5},
+    "sampled-output": {"sampled_share": 0.0},
+    "short-windows": {"short_share": 0.0},
+    "quick-norm": {"quick_norm": False},
+    "batched-attention": {"batched_attention": False},
+    "reuse-memory": {"reuse_memory": False},
+}
+
+
+def sized(layers: int, width: int, batch: int, steps: int) -> Recipe:
+    """The tuned recipe for a size: every other setting follows from these four numbers."""
+    return Recipe(layers, width, batch, steps)
+
+
+# Layers, width, batch and steps.
+PRESETS = {
+    "smoke": (1, 64, 4, 60),
+    "quick": (3, 128, 8, 1800),
+    "long": (4, 192, 16, 3000),
+    "gpu": (6, 256, 32, 3000),
+}
+
+
+def preset(name: str) -> Recipe:
+    return sized(*PRESETS[name])
+
+
+# Layers, width, batch, and the fewest steps at which that size beats the one before it.
+LADDER = (
+    (1, 64, 4, 0),
+    (2, 96, 8, 450),
+    (3, 128, 8, 1400),
+    (4, 160, 16, 1800),
+    (4, 192, 16, 2600),
+    (6, 256, 32, 3000),
+    (8, 384, 32, 8000),
+)

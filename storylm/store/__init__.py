@@ -1,0 +1,1 @@
+"""What stays on disk: FROZEN.txt, run folders and checkpoints."""

@@ -1,0 +1,101 @@
+"""The byte-level BPE tokenizer: training it with `tokenizers`, and using it."""
+
+import codecs
+import hashlib
+from collections.abc import Callable, Iterable, Sequence
+from functools import cached_property
+from pathlib import Path
+
+import tokenizers
+from tokenizers import decoders, models, pre_tokenizers, trainers
+
+from storylm.corpus.documents import MARKER
+from storylm.errors import CourseError
+
+DEFAULT_VOCABULARY = 4096
+SMALLEST_VOCABULARY = 257  # every byte, and the end-of-text marker
+LARGEST_VOCABULARY = 65_536  # an id must fit in two bytes
+DEFAULT_MIN_FREQUENCY = 2
+END = 0  # the end-of-text id: the only special token, so the trainer numbers it first
+
+
+def byte_letters() -> list[str]:
+    """A visible letter for each byte. Those with none of their own borrow one: a space is Ġ."""
+    spare = iter(range(256, 512))
+    has_own = [chr(byte).isprintable() and byte != 32 for byte in range(256)]
+    return [chr(byte if has_own[byte] else next(spare)) for byte in range(256)]
+
+
+def check_text(text: str) -> None:
+    try:
+        text.encode()
+    except UnicodeEncodeError:
+        raise CourseError(
+            f"{text[:60]!r} holds bytes that are not text.\nRetype it in a UTF-8 terminal."
+        ) from None
+
+
+class Tokenizer:
+    """Turns any text into ids, and those ids back into exactly that text."""
+
+    def __init__(self, saved: bytes) -> None:
+        self.saved = saved
+        self.sha256 = hashlib.sha256(saved).hexdigest()
+        self.library = tokenizers.Tokenizer.from_str(saved.decode())
+        self.library.encode_special_tokens = True  # a marker that somebody types is ordinary text
+        self.size: int = self.library.get_vocab_size()
+
+    @classmethod
+    def load(cls, path: Path) -> "Tokenizer":
+        return cls(path.read_bytes())
+
+    def encode(self, text: str) -> list[int]:
+        check_text(text)
+        return list(self.library.encode(text).ids)
+
+    def decode(self, ids: Sequence[int]) -> str:
+        return str(self.library.decode(list(ids), skip_special_tokens=False))
+
+    @cached_property
+    def pieces(self) -> list[str]:
+        """Each entry as the tokenizer's file spells it, by id."""
+        return [str(self.library.id_to_token(token)) for token in range(self.size)]
+
+    @cached_property
+    def token_bytes(self) -> list[bytes]:
+        byte_of = {letter: byte for byte, letter in enumerate(byte_letters())}
+        return [bytes(byte_of[letter] for letter in piece) for piece in self.pieces]
+
+    def streamer(self) -> Callable[[int | None], str]:
+        """A decoder to feed one id at a time, and None at the end.
+
+        A character may be spread over several tokens, so it holds bytes back until they are whole.
+        """
+        decoder = codecs.getincrementaldecoder("utf-8")(errors="replace")
+
+        def feed(token: int | None) -> str:
+            if token is None:
+                return decoder.decode(b"", final=True)
+            return decoder.decode(self.token_bytes[token])
+
+        return feed
+
+
+def train_tokenizer(
+    stories: Iterable[str],
+    vocab_size: int = DEFAULT_VOCABULARY,
+    min_frequency: int = DEFAULT_MIN_FREQUENCY,
+) -> Tokenizer:
+    """Start from the 256 bytes, and merge the commonest pair until the vocabulary is full."""
+    learner = tokenizers.Tokenizer(models.BPE())
+    learner.pre_tokenizer = pre_tokenizers.ByteLevel(add_prefix_space=False)
+    learner.decoder = decoders.ByteLevel()
+    trainer = trainers.BpeTrainer(
+        vocab_size=vocab_size,
+        min_frequency=min_frequency,
+        special_tokens=[MARKER],
+        initial_alphabet=pre_tokenizers.ByteLevel.alphabet(),  # or unseen bytes would vanish
+        show_progress=False,
+    )
+    learner.train_from_iterator(stories, trainer)
+    return Tokenizer(learner.to_str(pretty=True).encode())
