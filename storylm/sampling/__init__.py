@@ -1,0 +1,1 @@
+"""From trained weights to text, and from text to a score."""
