@@ -1,0 +1,125 @@
+"""Day 1, step 1: get the stories, and split them into training and validation."""
+
+import argparse
+from collections.abc import Iterator
+from pathlib import Path
+
+from storylm import script
+from storylm.corpus import download
+from storylm.corpus.practice import practice_stories
+from storylm.corpus.reading import Reader
+from storylm.corpus.stories import (
+    Corpus,
+    Source,
+    check_corpus,
+    downloaded_stories,
+    recorded_corpus,
+    save_corpus,
+)
+from storylm.errors import CourseError, command
+from storylm.files import locked
+from storylm.store.runs import RUNS
+from storylm.views.scores import CORPUS_NAMES, practice_notice
+from storylm.views.terminal import heading, line, notice, progress_bar, say
+
+
+def parse(arguments: list[str]) -> argparse.Namespace:
+    parser = script.Parser("day1_data", __doc__)
+    script.add_source_options(parser)
+    options = parser.parse_args(arguments)
+    script.check_source_options(parser, options)
+    return options
+
+
+def choose_source(options: argparse.Namespace) -> Source | None:
+    """What was asked for, or else what the folder held before, or else None."""
+    if options.paths:
+        paths = [str(path.absolute()) for path in options.paths]
+        if len(paths) == 1 and download.is_pinned_slice(options.paths[0]):
+            return Source("tinystories", download.DEFAULT_MIB, paths)
+        return Source("files", None, paths, options.field, options.encoding)
+    if options.source == "practice":
+        return Source("practice")
+    if options.source or options.mib:
+        return Source("tinystories", options.mib or download.DEFAULT_MIB)
+    earlier = recorded_corpus(options.data)
+    return earlier.source if earlier else None
+
+
+def fetch(data: Path, mib: int, patience: float) -> Path:
+    total = download.slice_size(mib)
+    with progress_bar(total=total, unit="B", unit_scale=True, unit_divisor=1024) as bar:
+
+        def show(have: int) -> None:
+            bar.update(have - bar.n)
+
+        return download.download(data / "raw", mib, show, patience)
+
+
+def read_source(source: Source, data: Path, reader: Reader) -> Iterator[str]:
+    if source.kind == "practice":
+        return practice_stories()
+    if source.kind == "files":
+        return reader.documents([Path(path) for path in source.paths], skip=[data, RUNS])
+    copies = [Path(path) for path in source.paths if download.is_pinned_slice(Path(path))]
+    raw = copies[0] if copies else fetch(data, source.mib or download.DEFAULT_MIB, patience=330)
+    reader.files.append(raw)
+    return downloaded_stories(raw)
+
+
+def build(source: Source | None, data: Path, repeating: bool) -> Corpus:
+    if source is None:  # a new folder: try the real stories, but don't keep the learner waiting
+        try:
+            fetch(data, download.DEFAULT_MIB, patience=4)
+            source = Source("tinystories", download.DEFAULT_MIB)
+        except download.UnreachableError as error:
+            notice(f"{error}\nGoing on with the PRACTICE STORIES instead.")
+            source = Source("practice")
+    missing = [path for path in source.paths if not Path(path).exists()]
+    if repeating and missing:
+        notice(f"{missing[0]} is no longer there, so the stories that were read from it stay.")
+        try:
+            return check_corpus(data)
+        except CourseError as error:
+            cause = str(error).splitlines()[0]
+            raise CourseError(f"{cause}\nSay where the text is now, with --from PATH.") from None
+    reader = Reader(source.field, source.encoding)
+    corpus = save_corpus(data, read_source(source, data, reader), source, reader.files)
+    for account in reader.account():
+        say(account)
+    return corpus
+
+
+def compare_hashes(corpus: Corpus) -> None:
+    line(f"train.txt {corpus.train.sha256}")
+    line(f"val.txt   {corpus.val.sha256}")
+    if (corpus.source.kind, corpus.source.mib) != ("tinystories", download.DEFAULT_MIB):
+        say("hashes: recorded (only the 40 MiB slice has published ones to match)")
+    elif (corpus.train.sha256, corpus.val.sha256) == (download.PINS.train, download.PINS.val):
+        say("hashes: match the published ones")
+    else:
+        notice(
+            "hashes: the download is right, but the split does not match the published one. "
+            "You can go on; your counts may differ a little from other people's."
+        )
+
+
+def main(arguments: list[str]) -> str:
+    options = parse(arguments)
+    data: Path = options.data
+
+    heading("Day 1: the stories")
+    with locked(data):
+        repeating = not (options.paths or options.source or options.mib)
+        corpus = build(choose_source(options), data, repeating)
+
+    train, val = corpus.train.stories, corpus.val.stories
+    say(f"source: {CORPUS_NAMES[corpus.source.kind]}")
+    say(f"stories: {train + val:,} (train {train:,}, val {val:,})")
+    compare_hashes(corpus)
+    practice_notice(corpus.source.kind, data)
+    return command("day1_tokenizer", data=data)
+
+
+if __name__ == "__main__":
+    script.run(main)

@@ -1,0 +1,89 @@
+"""Day 4: open a checkpoint, prove that resuming is exact, and score the model."""
+
+import argparse
+from typing import TYPE_CHECKING
+
+from storylm import script
+from storylm.errors import command
+from storylm.store.frozen import Frozen
+from storylm.store.runs import open_run
+from storylm.views.scores import introduce, scoreboard
+from storylm.views.terminal import heading, line, require, say, table, verdict
+
+if TYPE_CHECKING:  # torch takes seconds to load, so each step imports what it needs
+    from storylm.store.checkpoints import Trained
+
+
+def parse(arguments: list[str]) -> argparse.Namespace:
+    parser = script.Parser("day4_checkpoint", __doc__, data=None)
+    script.add_run_options(parser)
+    return parser.parse_args(arguments)
+
+
+def show_parts(trained: "Trained") -> None:
+    from storylm.store.checkpoints import OPTIMIZER, WEIGHTS
+
+    heading("1. What is in a checkpoint")
+    run, checkpoint = trained.run, trained.checkpoint
+    saved = checkpoint.folder(run)
+    purposes = {
+        saved / WEIGHTS: f"the {trained.model.shape.parameters:,} numbers that are the model",
+        saved / OPTIMIZER: "running averages of gradients, needed to resume",
+        saved.parent / "index.json": "checksums, and which step is latest and best",
+        run.folder / "tokenizer.json": "what the ids mean",
+        run.folder / "run.json": "the recipe, which gives every step's batch and rate",
+        run.folder / "log.jsonl": "the loss curve",
+    }
+    rows = [
+        (path.name, f"{path.stat().st_size / 1000:,.0f}", purpose)
+        for path, purpose in purposes.items()
+        if path.exists()
+    ]
+    say(f"The first two are in {saved}; the others serve the whole run.")
+    table(("file", "kB", "what it is for"), rows, align="lrl")
+
+
+def prove_resuming(frozen: Frozen) -> None:
+    from storylm.analysis.resuming import STEPS, STOP_AT, three_endings
+
+    heading("2. Resuming is exact")
+    say(f"Three runs of {STEPS} steps, on the CPU and in a scratch folder. Their weights_sha256:")
+    endings = three_endings(frozen)
+    line(f"  {endings.undisturbed[:16]}  never stopped")
+    line(f"  {endings.resumed[:16]}  stopped at step {STOP_AT}, continued in a new process")
+    line(f"  {endings.forgetful[:16]}  stopped at step {STOP_AT}, optimizer state forgotten")
+    verdicts = [
+        verdict(endings.resumed == endings.undisturbed, "the resumed run has identical weights"),
+        verdict(endings.forgetful != endings.undisturbed, "the forgetful run does not"),
+    ]
+    require(verdicts, "If you have edited storylm/training, compare it with: git diff")
+
+
+def show_scoreboard(trained: "Trained", frozen: Frozen) -> None:
+    from storylm.analysis.baselines import Counts, baseline_scores
+    from storylm.training.evaluation import evaluate
+
+    heading("3. The scoreboard")
+    counts = Counts(frozen.tokens("train"), frozen.tokenizer.size)
+    score = evaluate(trained.model, frozen.tokens("val"), frozen.corpus.val.bytes)
+    scoreboard(baseline_scores(frozen, counts) | {"your model": score}, frozen.corpus.source.kind)
+
+
+def main(arguments: list[str]) -> str:
+    options = parse(arguments)
+    run = open_run(options.run)
+
+    from storylm.store.checkpoints import load_trained
+
+    heading("Day 4: saving and proving")
+    trained = load_trained(run, options.checkpoint)
+    introduce(trained)
+    frozen = run.frozen_data(options.data)
+    show_parts(trained)
+    prove_resuming(frozen)
+    show_scoreboard(trained, frozen)
+    return command("day5_generate", *(("--run", options.run) if options.run else ()))
+
+
+if __name__ == "__main__":
+    script.run(main)

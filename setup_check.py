@@ -1,0 +1,81 @@
+"""Check that this machine can run the course."""
+
+import math
+import platform
+import shutil
+import sys
+from collections.abc import Iterator
+from pathlib import Path
+
+from storylm import script
+from storylm.analysis.setup import STEP_TOLERANCE, one_step, versions
+from storylm.errors import CourseError, command
+from storylm.views.terminal import heading, line, say
+
+DISK_NEEDED = 500_000_000
+
+
+def check_software(data: Path) -> Iterator[str]:
+    say(f"Python:   {platform.python_version()} on {platform.system()} {platform.machine()}")
+    if sys.version_info[:2] not in ((3, 11), (3, 12)):
+        say("          (the course is tested on 3.11 and 3.12)")
+    as_pinned = []
+    for name, (installed, pins) in versions().items():
+        if installed is None:
+            yield f"{name} is not installed. Run: uv sync"
+        elif name == "tokenizers" and not installed.startswith("0."):
+            yield f"tokenizers {installed} can't train a tokenizer. Run: uv sync"
+        elif installed.split("+")[0] not in pins:
+            say(f"differs:  {name} is {installed}, pinned at {' or '.join(pins)}")
+        else:
+            as_pinned.append(f"{name} {installed}")
+    say(f"as pinned: {', '.join(as_pinned) or 'nothing'}")
+    folder = next(path for path in (data.resolve(), *data.resolve().parents) if path.exists())
+    free = shutil.disk_usage(folder).free
+    say(f"disk:     {free / 1e9:.1f} GB free")
+    if free < DISK_NEEDED:
+        yield f"The week needs {DISK_NEEDED / 1e9} GB of disk. Free some, or use another folder."
+
+
+def check_training(asked: str) -> Iterator[str]:
+    from storylm.device import choose_device, device_name, probe_bf16
+    from storylm.training.planning import Machine
+
+    device = choose_device(asked)
+    precision = probe_bf16(device)
+    say(f"device:   {device.type} ({device_name(device)})")
+    say(f"bf16:     {'yes' if precision.bf16 else 'no'} ({precision.reason})")
+    before, after = one_step(Machine.choose(asked))
+    say(f"one step: the loss went from {before:.3f} to {after:.3f}")
+    if not (math.isfinite(before) and after < before):
+        yield "A training step did not lower the loss. Try: uv sync --reinstall-package torch"
+    if device.type != "cpu":  # some GPU drivers give wrong numbers and no error
+        reference = one_step(Machine.choose("cpu", "fp32"))
+        say(f"the CPU:  from {reference[0]:.3f} to {reference[1]:.3f}")
+        if not abs(before - reference[0]) + abs(after - reference[1]) < STEP_TOLERANCE:
+            yield f"{device.type} disagrees with the CPU. Add --device cpu to each command."
+
+
+def main(arguments: list[str]) -> str | None:
+    parser = script.Parser("setup_check", __doc__)
+    parser.add_argument("--device", choices=script.DEVICES, default="auto")
+    options = parser.parse_args(arguments)
+
+    heading("Set-up check")
+    problems = list(check_software(options.data))
+    try:
+        problems += check_training(options.device)
+    except (ImportError, OSError, RuntimeError) as error:
+        cause = (str(error) or type(error).__name__).splitlines()[0]
+        problems.append(f"PyTorch failed ({cause}). Try --device cpu, or: uv sync --reinstall")
+    except CourseError as error:
+        problems.append(" ".join(str(error).split()))
+    if problems:
+        raise CourseError("\n".join(f"PROBLEM: {problem}" for problem in problems))
+    line(f"\nNext:  {command('day1_data', data=options.data)}", "bold")
+    line("setup OK", "bold green")
+    return None
+
+
+if __name__ == "__main__":
+    script.run(main)

@@ -1,0 +1,1 @@
+"""Instruments: baselines, probes, looking inside, and the search for copied text."""

@@ -1,0 +1,1 @@
+"""The course around the code: lessons, exercises, quizzes and progress."""

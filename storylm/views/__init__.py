@@ -1,0 +1,1 @@
+"""Everything drawn: tables, plots and the report."""

@@ -1,0 +1,94 @@
+"""Running the course the way a learner does, in this process or a new one."""
+
+import contextlib
+import io
+import json
+import os
+import subprocess
+import sys
+from dataclasses import dataclass
+from pathlib import Path
+
+import pytest
+
+from storylm import cli, script
+from storylm.corpus.documents import MARKER
+from storylm.corpus.practice import practice_stories
+
+ROOT = Path(__file__).parent.parent
+SAMPLE = ROOT.parent / "shared" / "data" / "tinystories_sample.txt"
+TINY = ("--layers", 1, "--width", 32, "--batch", 2, "--device", "cpu")
+PROGRAM = (sys.executable, "-m", "storylm")
+
+needs_sample = pytest.mark.skipif(not SAMPLE.exists(), reason="no real stories in ../shared/data")
+posix_only = pytest.mark.skipif(os.name == "nt", reason="needs POSIX signals")
+
+
+@dataclass
+class Result:
+    status: int
+    out: str
+    err: str
+
+    def __contains__(self, words):
+        """Wherever the lines happen to wrap."""
+        return " ".join(words.split()) in " ".join((self.out + self.err).split())
+
+
+def storylm(*arguments, status=0, stdin=""):
+    out, err, real_stdin = io.StringIO(), io.StringIO(), sys.stdin
+    sys.stdin = io.StringIO(stdin)
+    try:
+        with contextlib.redirect_stdout(out), contextlib.redirect_stderr(err):
+            script.run(cli.dispatch, [str(argument) for argument in arguments])
+    except SystemExit as end:
+        result = Result(end.code, out.getvalue(), err.getvalue())
+    finally:
+        sys.stdin = real_stdin
+    assert result.status == status, result.out + result.err
+    return result
+
+
+def process(*arguments, status=0, env=None, **options):
+    words = [str(argument) for argument in arguments]
+    environment = os.environ | {"PYTHONUTF8": "1"} | (env or {})
+    done = subprocess.run(words, capture_output=True, env=environment, timeout=1500, **options)
+    result = Result(
+        done.returncode, *(b.decode(errors="replace") for b in (done.stdout, done.stderr))
+    )
+    assert result.status == status, result.out + result.err
+    return result
+
+
+def marked(stories):
+    return "".join(f"{story}\n{MARKER}\n" for story in stories)
+
+
+def write_corpus(path="stories.txt", count=400, skip=0):
+    Path(path).write_bytes(marked(list(practice_stories(skip + count))[skip:]).encode())
+    return path
+
+
+def day_one(*source, vocab_size=512, data="data"):
+    storylm("day1-data", *source, "--data", data)
+    storylm("day1-tokenizer", "--vocab-size", vocab_size, "--data", data)
+    return storylm("day1-look", "--data", data)
+
+
+def snapshot(folder):
+    files = (path for path in Path(folder).rglob("*") if path.is_file())
+    return {path.relative_to(folder): path.read_bytes() for path in files if path.name != ".lock"}
+
+
+def read_json(path):
+    return json.loads(Path(path).read_bytes())
+
+
+def final_hash(run):
+    return read_json(Path(run) / "summary.json")["weights_sha256"]
+
+
+def flip_a_byte(path):
+    content = bytearray(Path(path).read_bytes())
+    content[-20] ^= 1
+    Path(path).write_bytes(content)

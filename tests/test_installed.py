@@ -1,0 +1,35 @@
+"""The course works outside its checkout."""
+
+import os
+import shutil
+import sys
+from pathlib import Path
+
+import pytest
+from helpers import ROOT, process
+
+pytestmark = [pytest.mark.slow, pytest.mark.skipif(not shutil.which("uv"), reason="needs uv")]
+
+
+def wheel():
+    process("uv", "build", "--wheel", "--out-dir", Path("dist").absolute(), ROOT)
+    return next(Path("dist").glob("*.whl"))
+
+
+def git_url():
+    if not (ROOT / ".git").exists():
+        pytest.skip("not a git checkout")
+    return f"git+{ROOT.as_uri()}"
+
+
+@pytest.mark.parametrize("source", [wheel, git_url])
+def test_the_week_runs_from_an_installed_copy(source):
+    process("uv", "venv", "--python", sys.executable, "venv")
+    pins = process("uv", "export", "--project", ROOT, "--no-hashes", "--no-emit-project", "-q")
+    Path("pins.txt").write_text(pins.out)  # so that uv's cache already has every package
+    process("uv", "pip", "install", "--python", "venv", "--constraint", "pins.txt", source())
+    program = Path("venv", "Scripts" if os.name == "nt" else "bin", "storylm").absolute()
+    Path("empty").mkdir()
+    assert "--- 5 ---" in process(program, "week", "--preset", "smoke", cwd="empty")
+    assert not list(Path("venv").glob("**/site-packages/day1_data.py"))
+    shutil.rmtree("venv")

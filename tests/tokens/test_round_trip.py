@@ -1,0 +1,69 @@
+from pathlib import Path
+
+import numpy as np
+import pytest
+from helpers import PROGRAM, process, storylm
+from hypothesis import example, given
+from hypothesis import strategies as st
+
+from storylm.corpus.documents import MARKER
+from storylm.errors import CourseError
+from storylm.tokens import token_files
+from storylm.tokens.token_files import WordCache, packed, stories_in, write_tokens
+from storylm.tokens.tokenizer import END, train_tokenizer
+
+AWKWARD = [" ", "  ", "\n", "\t", "\x1c", "\xa0", "\u3000", "'s", "'", "a", "!", "1", "the", "é"]
+
+
+@given(st.text(st.characters(codec="utf-8")))
+@example("tab\t NUL\0 e\u0301 物語 👩‍🚀\r\n")
+@example(f"a typed {MARKER} is text")
+def test_any_text_comes_back_exactly(tokenizer, text):
+    ids = tokenizer.encode(text)
+    assert END not in ids and tokenizer.decode(ids) == text
+    assert b"".join(tokenizer.token_bytes[token] for token in ids) == text.encode()
+
+
+@given(st.lists(st.integers(1, 511)))
+def test_streaming_gives_what_decoding_at_once_gives(tokenizer, ids):
+    assert "".join(map(tokenizer.streamer(), [*ids, None])) == tokenizer.decode(ids)
+
+
+@pytest.fixture(scope="module")
+def merges_everything():
+    dice = np.random.default_rng(0)
+    return train_tokenizer(("".join(dice.choice(AWKWARD, 30)) for _ in range(2000)), 1500)
+
+
+@given(st.lists(st.sampled_from(AWKWARD)).map("".join))
+def test_the_word_cache_gives_the_plain_ids(merges_everything, text):
+    assert WordCache(merges_everything).encode(text) == packed(merges_everything.encode(text))
+
+
+def test_token_file_layout(tokenizer, monkeypatch):
+    one, two = tokenizer.encode("One story."), tokenizer.encode("Two.")
+    write_tokens(Path("a.bin"), ["One story.", "Two."], tokenizer)
+    assert np.fromfile("a.bin", "<u2").tolist() == [END, *one, END, *two, END]
+    monkeypatch.setattr(token_files, "CHUNK", 6)
+    assert list(stories_in(Path("a.bin"))) == [one, two]
+
+
+def test_the_marker_is_entry_zero_and_no_piece_of_it_is_learned(tokenizer):
+    assert tokenizer.pieces[END] == MARKER
+    assert not [piece for piece in tokenizer.pieces[257:] if "|" in piece]
+
+
+def test_half_a_character_is_explained(tokenizer):
+    with pytest.raises(CourseError, match="UTF-8"):
+        tokenizer.encode("caf\udce9")
+
+
+@pytest.mark.parametrize("threads", ["1", "7"])
+def test_the_thread_count_does_not_matter(frozen, threads):
+    process(*PROGRAM, "day1-tokenizer", "--vocab-size", 512, env={"RAYON_NUM_THREADS": threads})
+    assert Path("data/tok512.json").read_bytes() == frozen.tokenizer.saved
+
+
+def test_too_little_text_shrinks_the_vocabulary_with_a_notice(frozen):
+    assert "vocabulary shrank" in storylm("day1-tokenizer")
+    assert "tok4096.json" in storylm("day1-tokenizer")
