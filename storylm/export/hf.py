@@ -1,0 +1,141 @@
+"""A folder that `transformers` loads with no custom code: its Qwen3 is our GPT by other names."""
+
+import json
+from pathlib import Path
+
+import safetensors.torch
+import tokenizers
+from tokenizers import processors
+
+from storylm.corpus.documents import MARKER
+from storylm.export.destination import SIGNATURE, check_destination
+from storylm.files import write_atomically
+from storylm.model.gpt import GPT, NORM_EPSILON, ROTARY_BASE
+from storylm.recipes import Shape
+from storylm.sampling.settings import Sampler
+from storylm.store.checkpoints import Tensors, Trained, weights_sha256
+from storylm.tokens.tokenizer import END, Tokenizer
+
+THEIR_NAMES = {
+    "embedding": "model.embed_tokens",
+    "final_norm": "model.norm",
+    "output": "lm_head",
+    "attention_norm": "input_layernorm",
+    "attention.query": "self_attn.q_proj",
+    "attention.key": "self_attn.k_proj",
+    "attention.value": "self_attn.v_proj",
+    "attention.query_norm": "self_attn.q_norm",
+    "attention.key_norm": "self_attn.k_norm",
+    "attention.output": "self_attn.o_proj",
+    "feed_forward_norm": "post_attention_layernorm",
+    "feed_forward.gate": "mlp.gate_proj",
+    "feed_forward.up": "mlp.up_proj",
+    "feed_forward.down": "mlp.down_proj",
+}
+SPECIAL_IDS = {"bos_token_id": END, "eos_token_id": END, "pad_token_id": END}
+CORPORA = {
+    "tinystories": "TinyStories (Eldan and Li, 2023; CDLA-Sharing-1.0)",
+    "practice": "storylm's practice stories, which are made from templates",
+    "files": "its trainer's own files",
+}
+
+
+def renamed_weights(model: GPT) -> Tensors:
+    renamed = {}
+    for name, tensor in model.state_dict().items():
+        part, prefix = name.rsplit(".", 1)[0], ""
+        if part.startswith("blocks."):
+            _, layer, part = part.split(".", 2)
+            prefix = f"model.layers.{layer}."
+        renamed[f"{prefix}{THEIR_NAMES[part]}.weight"] = tensor
+    return renamed
+
+
+def config(shape: Shape) -> dict[str, object]:
+    return {
+        "architectures": ["Qwen3ForCausalLM"],
+        "model_type": "qwen3",
+        "vocab_size": shape.vocab_size,
+        "num_hidden_layers": shape.layers,
+        "hidden_size": shape.width,
+        "intermediate_size": shape.hidden_width,
+        "num_attention_heads": shape.heads,
+        "num_key_value_heads": shape.heads,
+        "head_dim": shape.head_width,
+        "max_position_embeddings": shape.context,
+        "hidden_act": "silu",
+        "rms_norm_eps": NORM_EPSILON,
+        "rope_theta": ROTARY_BASE,
+        "attention_bias": False,
+        "tie_word_embeddings": False,
+        "dtype": "float32",
+        **SPECIAL_IDS,
+    }
+
+
+def with_opening_marker(tokenizer: Tokenizer) -> str:
+    """Every story in training began with the end-of-text id, so every prompt must too."""
+    exported = tokenizers.Tokenizer.from_str(tokenizer.saved.decode())
+    exported.post_processor = processors.TemplateProcessing(
+        single=f"{MARKER} $A", pair=f"{MARKER} $A {MARKER} $B", special_tokens=[(MARKER, END)]
+    )
+    return str(exported.to_str(pretty=True))
+
+
+def model_card(trained: Trained) -> str:
+    shape, record, summary = trained.model.shape, trained.run.record, trained.run.summary()
+    sha256 = weights_sha256(trained.model.state_dict())
+    scored = summary is not None and summary.weights_sha256 == sha256
+    score = f"{summary.val_bits_per_byte:.3f}" if summary and scored else "not measured"
+    continued = ", starting from an earlier storylm model" * ("start" in record.inputs)
+    return f"""---
+library_name: transformers
+pipeline_tag: text-generation
+---
+
+# A small story model
+
+{SIGNATURE}. It learned from {CORPORA[record.source]}{continued}.
+It continues text in that style. It answers no questions, and what it writes is not fact.
+
+| | |
+| --- | --- |
+| Parameters | {shape.parameters:,} ({shape.layers} layers, width {shape.width}) |
+| Vocabulary, context | {shape.vocab_size:,} entries, {shape.context} tokens |
+| Training steps | {trained.checkpoint.step:,} of {record.recipe.steps:,} |
+| Validation bits per byte | {score} |
+| `weights_sha256` | `{sha256}` |
+
+```python
+from transformers import pipeline
+
+print(pipeline("text-generation", "path/to/this/folder")("Once upon a time")[0]["generated_text"])
+```
+
+The tokenizer puts `{MARKER}` before each prompt, and the model ends a story with it. Unlike
+storylm's own tokenizer, this one also reads a typed `{MARKER}` as that special token.
+"""
+
+
+def export_hf(trained: Trained, out: Path) -> None:
+    check_destination(out, signed=out / "README.md")
+    shape, usual = trained.model.shape, Sampler()
+    knobs = {"temperature": usual.temperature, "top_k": usual.top_k, "top_p": usual.top_p}
+    settings = {
+        "config.json": config(shape),
+        "generation_config.json": {"do_sample": True, **knobs, **SPECIAL_IDS},
+        "tokenizer_config.json": {
+            "tokenizer_class": "PreTrainedTokenizerFast",
+            **dict.fromkeys(("bos_token", "eos_token", "pad_token"), MARKER),
+            "padding_side": "left",
+            "model_max_length": shape.context,
+            "model_input_names": ["input_ids", "attention_mask"],
+            "clean_up_tokenization_spaces": False,
+        },
+    }
+    write_atomically(out / "README.md", model_card(trained))  # first, as it holds the signature
+    write_atomically(out / "tokenizer.json", with_opening_marker(trained.tokenizer))
+    weights = safetensors.torch.save(renamed_weights(trained.model), {"format": "pt"})
+    write_atomically(out / "model.safetensors", weights)
+    for name, fields in settings.items():
+        write_atomically(out / name, json.dumps(fields, indent=2) + "\n")
