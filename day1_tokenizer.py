@@ -19,7 +19,12 @@ def parse(arguments: list[str]) -> argparse.Namespace:
     sizes = script.whole(bpe.SMALLEST_VOCABULARY, bpe.LARGEST_VOCABULARY)
     parser.option("--vocab-size", sizes, "N", "entries to learn (default: 4096; 257: bytes only)")
     parser.option("--min-frequency", script.whole(1), "N", "merge no rarer pair (default: 2)")
-    parser.option("--init-from", Path, "RUN", "borrow that run's tokenizer, to continue its model")
+    parser.option(
+        "--init-from",
+        script.run_folder,
+        "RUN",
+        "borrow that run's tokenizer, to continue its model",
+    )
     options = parser.parse_args(arguments)
     parser.at_most_one(options, "init_from", "vocab_size")
     parser.at_most_one(options, "init_from", "min_frequency")

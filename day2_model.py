@@ -5,12 +5,14 @@ import math
 from typing import TYPE_CHECKING
 
 from storylm import script
-from storylm.errors import DEFAULT_DATA, CourseError, command
-from storylm.recipes import PRESETS, preset
-from storylm.store.frozen import check_frozen
+from storylm.errors import command
+from storylm.recipes import PRESETS, Recipe, preset
+from storylm.sampling.settings import LOOKED_AT
+from storylm.store.frozen import Frozen, check_frozen
+from storylm.store.runs import open_run
 from storylm.tokens.tokenizer import END, Tokenizer
 from storylm.views.pieces import columns, pieces
-from storylm.views.scores import practice_notice
+from storylm.views.scores import introduce, practice_notice
 from storylm.views.terminal import heading, require, say, table, verdict
 
 if TYPE_CHECKING:  # torch takes seconds to load, so each step imports what it needs
@@ -18,14 +20,22 @@ if TYPE_CHECKING:  # torch takes seconds to load, so each step imports what it n
 
     from storylm.model.gpt import GPT
 
-SENTENCE = "Lily had a red ball and she loved it."
-
 
 def parse(arguments: list[str]) -> argparse.Namespace:
-    parser = script.Parser("day2_model", __doc__, data=None)
-    parser.add_argument("sentence", nargs="?", default=SENTENCE, metavar="SENTENCE")
+    parser = script.Parser("day2_model", __doc__)
+    parser.add_argument("sentence", nargs="?", default=LOOKED_AT, metavar="SENTENCE")
     parser.add_argument("--preset", choices=PRESETS, default="quick", help="the size to build")
-    return parser.parse_args(arguments)
+    script.add_run_options(parser, "look inside that trained run; runs/CURRENT is the current one")
+    parser.add_argument(
+        "--query", nargs=2, type=script.modest, metavar=("X", "Y"), help="for the toy"
+    )
+    parser.option("--temperature", script.positive, "T", "for the toy")
+    options = parser.parse_args(arguments)
+    parser.at_most_one(options, "run", "query")
+    parser.at_most_one(options, "run", "temperature")
+    if not options.sentence:
+        parser.error("The sentence is empty.")
+    return options
 
 
 def show_targets(tokenizer: Tokenizer, inputs: "Tensor", targets: "Tensor") -> bool:
@@ -92,14 +102,7 @@ def show_no_peeking(model: "GPT", tokenizer: Tokenizer, ids: "Tensor") -> bool:
     return verdict(holds, "no earlier prediction moved, and later ones did")
 
 
-def main(arguments: list[str]) -> str:
-    options = parse(arguments)
-    [sentence, *_] = script.texts([options.sentence])
-    frozen = check_frozen(options.data or DEFAULT_DATA)
-    tokenizer, recipe = frozen.tokenizer, preset(options.preset)
-    if not sentence:
-        raise CourseError(f'The sentence is empty.\nTry one such as "{SENTENCE}"')
-
+def build_and_check(frozen: Frozen, recipe: Recipe, sentence: str) -> None:
     import torch
 
     from storylm.model.gpt import GPT
@@ -107,9 +110,10 @@ def main(arguments: list[str]) -> str:
     from storylm.training.planning import check_enough_tokens
 
     check_enough_tokens(recipe, frozen)
+    tokenizer = frozen.tokenizer
     model = GPT(recipe.shape(tokenizer.size))
     inputs, targets = (
-        torch.tensor(rows[:4]) for rows in windows_at(frozen.tokens("train"), recipe, 0)
+        torch.tensor(ids[:4]) for ids in windows_at(frozen.tokens("train"), recipe, 0)
     )
     ids = torch.tensor([END, *tokenizer.encode(sentence)][: recipe.context])
 
@@ -124,7 +128,25 @@ def main(arguments: list[str]) -> str:
         show_no_peeking(model, tokenizer, ids),
     ]
     require(verdicts, "If you have edited storylm/model/gpt.py, compare it with: git diff")
-    return command("day3_train", data=frozen.folder)
+
+
+def main(arguments: list[str]) -> str:
+    options = parse(arguments)
+    [sentence, *_] = script.texts([options.sentence])
+
+    from storylm.store.checkpoints import load_trained
+    from storylm.views.inside import show_inside, show_toy
+
+    if options.run:
+        trained = load_trained(open_run(options.run), options.checkpoint)
+        heading("Day 2: inside a trained model")
+        introduce(trained)
+        show_inside(trained, sentence)
+        return command("day5_generate", "--score", sentence, "--run", options.run)
+    if not (options.query or options.temperature):
+        build_and_check(check_frozen(options.data), preset(options.preset), sentence)
+    show_toy(options.query or [2.0, 0.0], options.temperature or 1.0)
+    return command("day3_train", data=options.data)
 
 
 if __name__ == "__main__":

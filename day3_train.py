@@ -32,9 +32,11 @@ def parse(arguments: list[str]) -> argparse.Namespace:
     parser.option("--layers", whole(1, 1000), "N", "experiment: how many blocks")
     parser.option("--batch", whole(1), "N", "experiment: windows of text in each step")
     parser.add_argument("--without", choices=TRICKS, action="append", help="switch a trick off")
-    parser.option("--init-from", Path, "RUN", "continue that run's model on this data")
+    parser.option("--init-from", script.run_folder, "RUN", "continue that run's model on this data")
 
-    parser.option("--run", Path, "DIR", "the run's folder (default: named after the recipe)")
+    parser.option(
+        "--run", script.run_folder, "DIR", "the run's folder (default: named after the recipe)"
+    )
     parser.option("--stop-after", whole(1), "N", "save and stop after N more steps")
     parser.flag("--fresh", "start again; the earlier run is renamed, not deleted")
     parser.flag("--reproduce", "train a finished run again, and compare the weights")

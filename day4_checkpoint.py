@@ -1,13 +1,14 @@
 """Day 4: open a checkpoint, prove that resuming is exact, and score the model."""
 
 import argparse
+from pathlib import Path
 from typing import TYPE_CHECKING
 
 from storylm import script
-from storylm.errors import command
+from storylm.errors import command, quoted
 from storylm.store.frozen import Frozen
 from storylm.store.runs import open_run
-from storylm.views.scores import introduce, scoreboard
+from storylm.views.scores import PROBE_HEADERS, introduce, probe_rows, scoreboard
 from storylm.views.terminal import heading, line, require, say, table, verdict
 
 if TYPE_CHECKING:  # torch takes seconds to load, so each step imports what it needs
@@ -17,7 +18,12 @@ if TYPE_CHECKING:  # torch takes seconds to load, so each step imports what it n
 def parse(arguments: list[str]) -> argparse.Namespace:
     parser = script.Parser("day4_checkpoint", __doc__, data=None)
     script.add_run_options(parser)
-    return parser.parse_args(arguments)
+    parser.add_argument("--export", choices=("hf", "gguf"), help="for transformers or llama.cpp")
+    parser.option("--out", Path, "PATH", "where to export to (default: under exports/)")
+    options = parser.parse_args(arguments)
+    if options.out and not options.export:
+        parser.error("--out goes with --export hf or --export gguf.")
+    return options
 
 
 def show_parts(trained: "Trained") -> None:
@@ -61,12 +67,32 @@ def prove_resuming(frozen: Frozen) -> None:
 
 def show_scoreboard(trained: "Trained", frozen: Frozen) -> None:
     from storylm.analysis.baselines import Counts, baseline_scores
+    from storylm.analysis.probe import run_probe
     from storylm.training.evaluation import evaluate
 
     heading("3. The scoreboard")
     counts = Counts(frozen.tokens("train"), frozen.tokenizer.size)
     score = evaluate(trained.model, frozen.tokens("val"), frozen.corpus.val.bytes)
     scoreboard(baseline_scores(frozen, counts) | {"your model": score}, frozen.corpus.source.kind)
+    say("\nGrammar and memory: how often is the right one of two endings preferred? 50% is chance.")
+    table(PROBE_HEADERS, probe_rows(run_probe(trained.model, trained.tokenizer, counts)))
+
+
+def export(trained: "Trained", kind: str, out: Path | None) -> None:
+    from storylm.export.gguf_file import export_gguf
+    from storylm.export.hf import export_hf
+
+    name = trained.run.folder.resolve().name
+    if kind == "hf":
+        out = out or Path("exports", name)
+        export_hf(trained, out)
+        line(f"Wrote {out}. In Python, with transformers installed:")
+        line(f'  transformers.pipeline("text-generation", {out.as_posix()!r})("Once upon a time")')
+    else:
+        out = out or Path("exports", f"{name}.gguf")
+        export_gguf(trained, out)
+        line(f"Wrote {out}. With llama.cpp installed:")
+        line(f'  llama-completion -m {quoted(out)} -p "Once upon a time" -n 240')
 
 
 def main(arguments: list[str]) -> str:
@@ -78,10 +104,13 @@ def main(arguments: list[str]) -> str:
     heading("Day 4: saving and proving")
     trained = load_trained(run, options.checkpoint)
     introduce(trained)
-    frozen = run.frozen_data(options.data)
-    show_parts(trained)
-    prove_resuming(frozen)
-    show_scoreboard(trained, frozen)
+    if options.export:
+        export(trained, options.export, options.out)
+    else:
+        frozen = run.frozen_data(options.data)
+        show_parts(trained)
+        prove_resuming(frozen)
+        show_scoreboard(trained, frozen)
     return command("day5_generate", *(("--run", options.run) if options.run else ()))
 
 

@@ -2,13 +2,16 @@
 
 import argparse
 import dataclasses
+import functools
+from collections.abc import Sequence
 
 from storylm import script
+from storylm.corpus.stories import story_file
 from storylm.errors import command
 from storylm.sampling.settings import OPENINGS, Sampler
 from storylm.store.runs import open_run
 from storylm.views.scores import introduce
-from storylm.views.terminal import heading
+from storylm.views.terminal import heading, notice
 
 
 def parse(arguments: list[str]) -> tuple[argparse.Namespace, Sampler]:
@@ -23,7 +26,16 @@ def parse(arguments: list[str]) -> tuple[argparse.Namespace, Sampler]:
     parser.option("--seed", int, "N", "another seed, another story", usual.seed)
     parser.option("--max-tokens", int, "N", "per story (default: %(default)s)", usual.max_tokens)
     parser.add_argument("--device", choices=script.DEVICES, default="cpu", help="default: cpu")
+    parser.flag("--score", "score the sentences instead of continuing them")
+    parser.flag("--odds", "show the next token's chances, before and after the knobs")
+    parser.flag("--interactive", "load once, then take prompt after prompt")
+    parser.flag("--copied", "find each story's longest passage in the training text")
     options = parser.parse_intermixed_args(arguments)
+    parser.at_most_one(options, "score", "odds", "interactive")
+    parser.at_most_one(options, "score", "odds", "copied")
+    parser.at_most_one(options, "prompts", "interactive")
+    if options.score and not options.prompts:
+        parser.error('--score needs sentences, as in: --score "She smiled." "Smiled she."')
     try:
         return options, Sampler(*(getattr(options, f.name) for f in dataclasses.fields(Sampler)))
     except ValueError as error:
@@ -34,19 +46,36 @@ def main(arguments: list[str]) -> str:
     options, sampler = parse(arguments)
     run = open_run(options.run)
     prompts = script.texts(options.prompts)
+    corpus = story_file(run.frozen_data(options.data).folder, "train") if options.copied else None
 
     from storylm.device import choose_device
     from storylm.sampling.writing import write_stories
     from storylm.store.checkpoints import load_trained
+    from storylm.views.prompt_loop import prompt_loop
     from storylm.views.stories import stream_stories
+    from storylm.views.surprise import show_copied, show_odds, show_scores
 
     heading("Day 5: writing")
     trained = load_trained(run, options.checkpoint)
     trained.model.to(choose_device(options.device))
     introduce(trained)
-    stream_stories(write_stories(trained.model, trained.tokenizer, prompts or OPENINGS, sampler))
-    which = ("--run", options.run) if options.run else ()
-    return command("day5_generate", "Once there was a dragon", "--seed", sampler.seed + 1, *which)
+
+    def write(prompts: Sequence[str], sampler: Sampler) -> None:
+        if any(prompt.endswith(" ") for prompt in prompts):
+            notice("A prompt ends in a space. Words bring their own, so it may go on oddly.")
+        growing = write_stories(trained.model, trained.tokenizer, prompts, sampler)
+        stream_stories(growing, functools.partial(show_copied, corpus=corpus) if corpus else None)
+
+    if options.score:
+        show_scores(trained, prompts)
+    elif options.odds:
+        for prompt in prompts or [f"{OPENINGS[0]}, there was a"]:
+            show_odds(trained, prompt, sampler)
+    elif options.interactive:
+        prompt_loop(trained, sampler, write)
+    else:
+        write(prompts or OPENINGS, sampler)
+    return command("report", *(("--run", options.run) if options.run else ()))
 
 
 if __name__ == "__main__":

@@ -9,8 +9,9 @@ from storylm import script
 from storylm.errors import command
 from storylm.files import course_file
 from storylm.recipes import PRESETS
-from storylm.store.runs import open_run
-from storylm.views.terminal import harmless, line, table
+from storylm.store.runs import make_current, open_run
+from storylm.views.runs import show_runs
+from storylm.views.terminal import harmless, heading, line, notice, table
 
 SCRIPTS = {
     "setup-check": "check that this machine can run the course",
@@ -37,7 +38,9 @@ def week(arguments: list[str]) -> str | None:
     parser.option("--vocab-size", script.whole(257, 65_536), "N", "as in day1-tokenizer")
     parser.add_argument("--preset", choices=PRESETS, help="default: gpu on CUDA, else quick")
     parser.option("--minutes", script.positive, "N", "train for about that long")
-    parser.option("--init-from", Path, "RUN", "continue that run's model on the new text")
+    parser.option(
+        "--init-from", script.run_folder, "RUN", "continue that run's model on the new text"
+    )
     parser.add_argument("--device", choices=script.DEVICES, default="auto")
     options = parser.parse_args(arguments)
     script.check_source_options(parser, options)
@@ -62,10 +65,44 @@ def week(arguments: list[str]) -> str | None:
     day("day2-model", "preset")
     day("day3-train", "preset", "minutes", "init_from", "device")
     day("day4-checkpoint")
-    return day("day5-generate")
+    day("day5-generate", more=("--copied",))
+    return report([f"--data={options.data}"])
 
 
-COMMANDS: dict[str, script.Main] = {"week": week}
+def runs(arguments: list[str]) -> None:
+    """List all runs, with their curves overlaid."""
+    parser = script.Parser("runs", runs.__doc__)
+    parser.option("--use", script.run_folder, "DIR", "make that run the current one")
+    options = parser.parse_args(arguments)
+    if options.use:
+        make_current(open_run(options.use).folder)
+    show_runs()
+
+
+def report(arguments: list[str]) -> str:
+    """Write one HTML page about a run."""
+    parser = script.Parser("report", report.__doc__, data=None)
+    script.add_run_options(parser)
+    parser.option("--out", Path, "PATH", "default: report.html in the run's folder")
+    options = parser.parse_args(arguments)
+    if options.out and options.out.suffix.lower() not in (".html", ".htm"):
+        parser.error("--out needs a name that ends in .html.")
+    run = open_run(options.run)
+
+    from storylm.store.checkpoints import load_trained  # these load torch
+    from storylm.views.report import write_report
+
+    heading("The report")
+    out = options.out or run.folder / "report.html"
+    if missing := write_report(load_trained(run, options.checkpoint), options.data, out):
+        notice(f"The page has no scoreboard. {missing}")
+    line(f"Open it in a browser:  {out}")
+    return command(
+        "day5_generate", "--interactive", *(("--run", options.run) if options.run else ())
+    )
+
+
+COMMANDS: dict[str, script.Main] = {"week": week, "runs": runs, "report": report}
 
 
 def dispatch(arguments: list[str]) -> str | None:

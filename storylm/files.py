@@ -53,15 +53,21 @@ def move_into_place(finished: Path, target: Path) -> None:
         os.close(folder)
 
 
-def write_atomically(path: Path, content: bytes | str) -> None:
-    """Write beside the target, wait for the disk, then rename."""
+@contextlib.contextmanager
+def replacing(path: Path) -> Iterator[Path]:
+    """Lend a name beside the target. When that file is written: wait for the disk, and rename."""
     path.parent.mkdir(parents=True, exist_ok=True)
     unfinished = path.with_name(f".{path.name}.tmp")
     try:
-        unfinished.write_bytes(content.encode() if isinstance(content, str) else content)
+        yield unfinished
         move_into_place(unfinished, path)
     finally:
         unfinished.unlink(missing_ok=True)
+
+
+def write_atomically(path: Path, content: bytes | str) -> None:
+    with replacing(path) as unfinished:
+        unfinished.write_bytes(content.encode() if isinstance(content, str) else content)
 
 
 def write_record(path: Path, record: Any) -> None:

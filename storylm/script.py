@@ -12,6 +12,7 @@ from pathlib import Path
 from typing import NoReturn
 
 from storylm.errors import DEFAULT_DATA, CourseError, command
+from storylm.store.runs import CURRENT, RUNS, open_run
 from storylm.tokens.tokenizer import check_text
 from storylm.views.terminal import harmless, line
 
@@ -45,7 +46,8 @@ class Parser(argparse.ArgumentParser):
         self.exit(2, f"{harmless(message)}\nSee the options:  {self.prog} --help\n")
 
     def at_most_one(self, options: argparse.Namespace, *names: str) -> None:
-        given = [f"--{name.replace('_', '-')}" for name in names if getattr(options, name)]
+        spelling = {a.dest: (*a.option_strings, a.dest)[0] for a in self._actions}
+        given = [spelling[name] for name in names if getattr(options, name)]
         if len(given) > 1:
             self.error(f"Give {given[0]} or {given[1]}, not both.")
 
@@ -68,6 +70,23 @@ def positive(text: str) -> float:
     raise argparse.ArgumentTypeError("give a number above 0")
 
 
+def modest(text: str) -> float:
+    try:
+        if abs(float(text)) <= 1e6:
+            return float(text)
+    except ValueError:
+        pass
+    raise argparse.ArgumentTypeError("give a number between -1000000 and 1000000")
+
+
+def run_folder(text: str) -> Path:
+    """A run's folder, its bare name, or `runs/CURRENT` for the run which that file names."""
+    path = Path(text)
+    if path == CURRENT:
+        return open_run(None).folder
+    return RUNS / path if not path.exists() and (RUNS / path / "run.json").exists() else path
+
+
 def encoding_name(text: str) -> str:
     try:
         "a".encode(text)
@@ -76,8 +95,8 @@ def encoding_name(text: str) -> str:
     return codecs.lookup(text).name
 
 
-def add_run_options(parser: Parser) -> None:
-    parser.option("--run", Path, "DIR", "the trained run (default: the one runs/CURRENT names)")
+def add_run_options(parser: Parser, about: str = "the run (default: the current one)") -> None:
+    parser.option("--run", run_folder, "DIR", about)
     parser.add_argument(
         "--checkpoint",
         choices=("auto", "latest", "best"),

@@ -49,6 +49,10 @@ class TryAgainError(Exception):
         self.pause = pause
 
 
+def is_offline() -> bool:
+    return os.environ.get("HF_HUB_OFFLINE", "").lower() not in ("", "0", "false", "no", "off")
+
+
 def slice_size(mib: int) -> int:
     return min(mib * MIB, PINS.whole_size)
 
@@ -120,7 +124,7 @@ def fetch_rest(url: str, part: Path, size: int, on_progress: Callable[[int], Non
 
 def fetch(part: Path, size: int, on_progress: Callable[[int], None], patience: float) -> None:
     """Keep asking until `part` is complete, or `patience` seconds pass with nothing new."""
-    if os.environ.get("HF_HUB_OFFLINE", "").lower() not in ("", "0", "false", "no", "off"):
+    if is_offline():
         raise UnreachableError("HF_HUB_OFFLINE is set, so nothing is downloaded.")
     hub = (os.environ.get("HF_ENDPOINT") or "https://huggingface.co").rstrip("/")
     part.parent.mkdir(parents=True, exist_ok=True)

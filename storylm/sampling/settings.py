@@ -29,3 +29,4 @@ OPENINGS = (
     "There was a small dog who",
     "The sun was shining and",
 )
+LOOKED_AT = "Lily had a red ball and she loved it."  # when the learner gives no sentence

@@ -24,6 +24,11 @@ class Story:
     trimmed: bool = False  # has the start dropped out of the context?
 
 
+def visible(ids: list[int], context: int) -> list[int]:
+    """Past the context, keep the latest half: that leaves room to write before the next cut."""
+    return ids if len(ids) <= context else ids[-context // 2 :]
+
+
 def pad_left(rows: Sequence[list[int]], context: int) -> tuple[Tensor, Tensor]:
     """Line rows up at their ends, where the next token goes. Also says which columns are real."""
     longest = max(map(len, rows))
@@ -81,8 +86,8 @@ def write_stories(
         else:  # the first token, or the cache is full
             rows = [row for row in rows if not stories[row].ending]
             for story in (stories[row] for row in rows):
-                if len(story.window) > context:
-                    story.window, story.trimmed = story.window[-context // 2 :], True
+                story.trimmed |= len(story.window) > context
+                story.window = visible(story.window, context)
             logits = reader.prefill([stories[row].window for row in rows])
         tokens = choose(logits, sampler, [dice[row].random() for row in rows])
         for row, token in zip(rows, tokens, strict=True):

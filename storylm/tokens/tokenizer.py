@@ -2,8 +2,9 @@
 
 import codecs
 import hashlib
+import json
 from collections.abc import Callable, Iterable, Sequence
-from functools import cached_property
+from functools import cache, cached_property
 from pathlib import Path
 
 import tokenizers
@@ -19,11 +20,16 @@ DEFAULT_MIN_FREQUENCY = 2
 END = 0  # the end-of-text id: the only special token, so the trainer numbers it first
 
 
-def byte_letters() -> list[str]:
+@cache
+def byte_letters() -> str:
     """A visible letter for each byte. Those with none of their own borrow one: a space is Ġ."""
     spare = iter(range(256, 512))
     has_own = [chr(byte).isprintable() and byte != 32 for byte in range(256)]
-    return [chr(byte if has_own[byte] else next(spare)) for byte in range(256)]
+    return "".join(chr(byte if has_own[byte] else next(spare)) for byte in range(256))
+
+
+def letters_to_bytes(piece: str) -> bytes:
+    return bytes(map(byte_letters().index, piece))
 
 
 def check_text(text: str) -> None:
@@ -63,8 +69,12 @@ class Tokenizer:
 
     @cached_property
     def token_bytes(self) -> list[bytes]:
-        byte_of = {letter: byte for byte, letter in enumerate(byte_letters())}
-        return [bytes(byte_of[letter] for letter in piece) for piece in self.pieces]
+        return [letters_to_bytes(piece) for piece in self.pieces]
+
+    @cached_property
+    def merges(self) -> list[tuple[str, str]]:
+        """In the order they were learned."""
+        return [(left, right) for left, right in json.loads(self.saved)["model"]["merges"]]
 
     def streamer(self) -> Callable[[int | None], str]:
         """A decoder to feed one id at a time, and None at the end.

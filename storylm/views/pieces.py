@@ -47,9 +47,12 @@ def columns(rows: dict[str, Sequence[object]], styles: Sequence[str] = COLOURS) 
             bands.append([Text(f"  {label}".ljust(margin)) for label in rows])
         for row, text in zip(bands[-1], texts, strict=True):
             row.append(" ").append(text, style).append(" " * (size - cell_len(text)))
-    for row in itertools.chain(*bands):
-        row.rstrip()
-        line(row)
+    for band in bands:
+        for row in band:
+            row.rstrip()
+            line(row)
+        if band is not bands[-1]:
+            line()
 
 
 def show_sentences(tokenizer: Tokenizer, sentences: Sequence[str]) -> None:

@@ -55,3 +55,13 @@ def scoreboard(scores: "dict[str, Score]", source: str) -> None:
             "Your model does not beat the bigram yet. That is normal after a very short run; "
             "after a longer one, suspect too high a learning rate or too little text."
         )
+
+
+PROBE_HEADERS = ("probe", "pairs", "unigram", "bigram", "your model")
+
+
+def probe_rows(results: dict[str, dict[str, float]]) -> list[tuple[str, ...]]:
+    return [
+        (kind, f"{row['pairs']:.0f}", *(f"{row[name]:.0%}" for name in PROBE_HEADERS[2:]))
+        for kind, row in results.items()
+    ]

@@ -1,0 +1,104 @@
+"""A probe of grammar and memory, made of minimal pairs from templates.
+
+Pairs come in twins. Both twins offer the same two endings, and each ending is right once:
+
+    The dog      -> was, not were
+    The dogs     -> were, not was
+
+So a guesser that ignores the opening, and goes by how common the words are, gets exactly half.
+"""
+
+import itertools
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass
+
+import numpy as np
+import torch
+from torch.nn.utils.rnn import pad_sequence
+
+from storylm.analysis.baselines import Counts
+from storylm.model.gpt import GPT
+from storylm.tokens.tokenizer import END, Tokenizer
+
+GIRLS = ("Lily", "Sue", "Mia", "Anna", "Lucy")
+BOYS = ("Tom", "Tim", "Ben", "Max", "Sam")
+ANIMALS = ("dog", "cat", "bird", "frog", "duck", "bear", "pig", "cow", "rabbit", "lion")
+THINGS = ("ball", "hat", "kite", "book", "cup", "doll", "drum", "key", "coat", "shoe")
+
+Text = tuple[list[int], list[int]]  # an opening's ids, and an ending's
+Guesser = Callable[[list[Text]], list[float]]  # the log of each ending's chance
+
+
+@dataclass(frozen=True)
+class Pair:
+    kind: str
+    opening: str
+    right: str
+    wrong: str
+
+
+def twins(kind: str, openings: list[str], endings: tuple[str, str]) -> Iterator[Pair]:
+    yield Pair(kind, openings[0], f" {endings[0]}", f" {endings[1]}")
+    yield Pair(kind, openings[1], f" {endings[1]}", f" {endings[0]}")
+
+
+def minimal_pairs() -> Iterator[Pair]:
+    for animal, place in itertools.product(ANIMALS, ("", " in the park")):
+        for start, verbs in (("One day, the", ("was", "were")), ('"Look! The', ("is", "are"))):
+            yield from twins("agreement", [f"{start} {animal}{s}{place}" for s in ("", "s")], verbs)
+    for names in itertools.product(GIRLS, BOYS):
+        for story, pronouns in (
+            ("One day, {} went to the park.", ("She", "He")),
+            ("{} was very happy. It was time to go home, so", ("she", "he")),
+        ):
+            yield from twins("pronouns", [story.format(name) for name in names], pronouns)
+    for child, pronoun, group in (("girl", "She", GIRLS), ("boy", "He", BOYS)):
+        start = f"Once upon a time, there was a little {child} named {{}}."
+        for names in itertools.combinations(group, 2):
+            for rest in (f" {pronoun} had a red ball.\nOne sunny day,", " It was cold.\nThen"):
+                yield from twins("recalling a name", [start.format(n) + rest for n in names], names)
+    for things in itertools.combinations(THINGS, 2):
+        story = "Tom had a new {}. He loved it very much.\nOne day, he went to the park with his"
+        yield from twins("recalling an object", [story.format(thing) for thing in things], things)
+
+
+def model_guesser(model: GPT) -> Guesser:
+    @torch.no_grad()
+    def guess(texts: list[Text]) -> list[float]:
+        rows = [torch.tensor(opening + ending) for opening, ending in texts]
+        ids = pad_sequence(rows, batch_first=True).to(model.device)  # on the right: nothing sees it
+        totals = []
+        for stream, (opening, ending) in zip(model.read(ids), texts, strict=True):
+            logits = model.output(stream[len(opening) - 1 :][: len(ending)])
+            totals.append(float(logits.log_softmax(-1)[range(len(ending)), ending].sum()))
+        return totals
+
+    return guess
+
+
+def counting_guessers(counts: Counts) -> dict[str, Guesser]:
+    def unigram(texts: list[Text]) -> list[float]:
+        return [float(np.log(counts.unigram[ending]).sum()) for _, ending in texts]
+
+    def bigram(texts: list[Text]) -> list[float]:
+        rows = (np.array(opening[-1:] + ending) for opening, ending in texts)
+        return [float(np.log(counts.bigram(ids[:-1], ids[1:])).sum()) for ids in rows]
+
+    return {"unigram": unigram, "bigram": bigram}
+
+
+def run_probe(model: GPT, tokenizer: Tokenizer, counts: Counts) -> dict[str, dict[str, float]]:
+    """For each kind: how many pairs, and each guesser's share of them. A tie counts as half."""
+    guessers = counting_guessers(counts) | {"your model": model_guesser(model)}
+    results = {}
+    for kind, group in itertools.groupby(minimal_pairs(), lambda pair: pair.kind):
+        texts = [
+            ([END, *tokenizer.encode(pair.opening)], tokenizer.encode(ending))
+            for pair in group
+            for ending in (pair.right, pair.wrong)
+        ]
+        results[kind] = {"pairs": len(texts) / 2}
+        for name, guess in guessers.items():
+            scores = np.array(guess(texts))
+            results[kind][name] = float((np.sign(scores[0::2] - scores[1::2]) + 1).mean() / 2)
+    return results
