@@ -47,15 +47,15 @@ class Recipe:
     seed: int = 0
     context: int = 256
     head_width: int = 32
-    hidden_multiple: int = 3
+    hidden_multiple: int = 2
 
     lr: float = 0.04  # the peak learning rate of the block matrices; the next three multiply it
-    embedding_rate: float = 4.0
-    output_rate: float = 0.3
+    embedding_rate: float = 5.0
+    output_rate: float = 0.4
     gain_rate: float = 0.25
     momentum: float = 0.95
     weight_decay: float = 0.0  # of the block matrices, as a multiple of their learning rate
-    table_decay: float = 0.0  # of the embedding and the output layer, per step at the peak
+    table_decay: float = 0.0008  # of the embedding and the output layer, per step at the peak
     warmup_steps: int = 15
     decay_share: float = 0.6  # the rate falls to zero over this last part of the run
 
@@ -104,15 +104,22 @@ TRICKS: dict[str, dict[str, Any]] = {
 
 def sized(layers: int, width: int, batch: int, steps: int) -> Recipe:
     """The tuned recipe for a size: every other setting follows from these four numbers."""
-    return Recipe(layers, width, batch, steps)
+    recipe = Recipe(layers, width, batch, steps)
+    return dataclasses.replace(
+        recipe,
+        lr=round(5 / max(width, 64), 4),  # a wider model needs smaller steps
+        momentum=0.9 if steps < 1000 else 0.95,  # a short run can't afford a long memory
+        weight_decay=round(min(0.1, recipe.tokens / 80e6), 3),  # a long one must forget its start
+        sampled_share=0.9 if batch < 32 else 0.0,  # a large batch holds most tokens anyway
+    )
 
 
 # Layers, width, batch and steps.
 PRESETS = {
     "smoke": (1, 64, 4, 60),
-    "quick": (3, 128, 8, 1800),
-    "long": (4, 192, 16, 3000),
-    "gpu": (6, 256, 32, 3000),
+    "quick": (3, 128, 16, 1200),
+    "long": (5, 192, 16, 3000),
+    "gpu": (8, 256, 32, 3000),
 }
 
 
@@ -120,13 +127,15 @@ def preset(name: str) -> Recipe:
     return sized(*PRESETS[name])
 
 
-# Layers, width, batch, and the fewest steps at which that size beats the one before it.
+# Layers, width, batch, and about the fewest steps at which that size beats the one before it.
+# The rungs above `long` are extrapolated.
 LADDER = (
-    (1, 64, 4, 0),
-    (2, 96, 8, 450),
-    (3, 128, 8, 1400),
-    (4, 160, 16, 1800),
-    (4, 192, 16, 2600),
-    (6, 256, 32, 3000),
+    (1, 64, 8, 0),
+    (2, 96, 8, 350),
+    (3, 96, 8, 650),
+    (3, 128, 16, 600),
+    (4, 160, 16, 1300),
+    (5, 192, 16, 2000),
+    (8, 256, 32, 2500),
     (8, 384, 32, 8000),
 )

@@ -9,7 +9,8 @@ from torch import Tensor
 
 from storylm.model.cache import LayerCache
 from storylm.model.gpt import GPT
-from storylm.sampling.choosing import choose
+from storylm.sampling.choosing import Logits, choose
+from storylm.sampling.folding import FoldedGPT
 from storylm.sampling.settings import Sampler
 from storylm.tokens.tokenizer import END, Tokenizer
 
@@ -40,11 +41,12 @@ def pad_left(rows: Sequence[list[int]], context: int) -> tuple[Tensor, Tensor]:
 class Reader:
     """Gives the logits after each row: `prefill` reads whole rows, `decode` one more token."""
 
-    def __init__(self, model: GPT) -> None:
+    def __init__(self, model: GPT, fold: bool = True) -> None:
         self.model = model
+        self.folded = FoldedGPT(model) if fold and model.device.type == "cpu" else None
 
     @torch.inference_mode()
-    def prefill(self, rows: Sequence[list[int]]) -> Tensor:
+    def prefill(self, rows: Sequence[list[int]]) -> Logits:
         shape, device = self.model.shape, self.model.device
         self.cache = [LayerCache(shape.context) for _ in range(shape.layers)]
         ids, real = pad_left(rows, shape.context)
@@ -54,14 +56,16 @@ class Reader:
             itself = torch.eye(time, dtype=torch.bool, device=device)
             seen = self.real[..., :time] & torch.ones_like(itself).tril() | itself
         logits: Tensor = self.model.output(self.model.read(ids.to(device), seen, self.cache)[:, -1])
-        return logits.cpu()
+        return logits.cpu().numpy()
 
-    @torch.inference_mode()
-    def decode(self, tokens: list[int]) -> Tensor:
+    def decode(self, tokens: list[int]) -> Logits:
         seen = None if self.real is None else self.real[..., : self.cache[0].length + 1]
-        ids = torch.tensor(tokens, device=self.model.device)[:, None]
-        logits: Tensor = self.model(ids, seen, self.cache)[:, -1]
-        return logits.cpu()
+        if self.folded:
+            return self.folded(tokens, seen, self.cache)
+        with torch.inference_mode():
+            ids = torch.tensor(tokens, device=self.model.device)[:, None]
+            logits: Tensor = self.model(ids, seen, self.cache)[:, -1]
+        return logits.cpu().numpy()
 
 
 def write_stories(

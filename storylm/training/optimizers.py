@@ -13,7 +13,7 @@ from storylm.recipes import Recipe
 
 NEWTON_SCHULZ = (3.4445, -4.7750, 2.0315)  # the coefficients of Keller Jordan's Muon
 ADAM_BETAS = (0.8, 0.99)
-ADAM_BLOCK_RATE = 0.1  # of `lr`, for the block matrices when Muon is switched off
+ADAM_BLOCK_RATE = 0.2  # of `lr`, for the block matrices when Muon is switched off
 
 
 def schedule(step: int, steps: int, warmup_steps: int, decay_share: float) -> float:

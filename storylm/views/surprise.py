@@ -3,11 +3,11 @@
 from collections.abc import Sequence
 from pathlib import Path
 
-import torch
+import numpy as np
 
 from storylm.analysis.copying import longest_copied
 from storylm.errors import CourseError
-from storylm.sampling.choosing import shortlist
+from storylm.sampling.choosing import shortlist, top_k
 from storylm.sampling.scoring import score_text
 from storylm.sampling.settings import Sampler
 from storylm.sampling.writing import Reader, Story, visible
@@ -66,7 +66,7 @@ def show_odds(trained: Trained, prompt: str, sampler: Sampler) -> None:
     heading(f'The next token after "{one_line(prompt)}"')
     if window != ids:
         notice("The prompt outgrew the model's context, so its start was dropped.")
-    logits = Reader(trained.model).prefill([window])[0]
+    logits = Reader(trained.model).prefill([window])
     stages = {
         "model": Sampler(1, 0, 1),
         f"temperature {sampler.temperature:g}": Sampler(sampler.temperature, 0, 1),
@@ -76,14 +76,14 @@ def show_odds(trained: Trained, prompt: str, sampler: Sampler) -> None:
     odds = []
     for stage in stages.values():
         tokens, chances = shortlist(logits, stage)
-        odds.append(torch.zeros_like(logits, dtype=chances.dtype).scatter(0, tokens, chances))
+        odds.append(np.bincount(tokens[0], chances[0], trained.tokenizer.size))
     rows = []
-    for token in odds[0].topk(ODDS_SHOWN).indices.tolist():
+    for token in top_k(logits, ODDS_SHOWN)[0][0]:
         shares = [f"{stage[token]:.1%}" if stage[token] else "-" for stage in odds]
         rows.append(
             (piece(trained.tokenizer, token), *shares, "#" * round(16 * float(odds[-1][token])))
         )
-    rows.append(("(tokens left)", *(f"{int(stage.count_nonzero()):,}" for stage in odds), ""))
+    rows.append(("(tokens left)", *(f"{np.count_nonzero(stage):,}" for stage in odds), ""))
     table(("token", *stages, ""), rows, align="lrrrrl")
 
 

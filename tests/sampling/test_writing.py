@@ -1,5 +1,6 @@
 import shutil
 
+import numpy as np
 import pytest
 import torch
 from helpers import storylm
@@ -11,7 +12,7 @@ from storylm.sampling.settings import OPENINGS, Sampler
 from storylm.sampling.writing import Reader, finished_stories, write_stories
 from storylm.tokens.tokenizer import END
 
-LOGITS = torch.tensor([[0.1, 0.5, 0.15, 0.25]]).log()
+LOGITS = np.log(np.array([[0.1, 0.5, 0.15, 0.25]], np.float32))
 
 
 def odds(**knobs):
@@ -40,9 +41,9 @@ def test_the_knobs():
 
 def test_dice_land_in_proportion_and_never_on_a_dropped_token():
     dice = [(number + 0.5) / 1000 for number in range(1000)]
-    drawn = choose(LOGITS.expand(1000, 4), Sampler(1, 0, 1), dice)
+    drawn = choose(LOGITS.repeat(1000, 0), Sampler(1, 0, 1), dice)
     assert [drawn.count(token) for token in range(4)] == [100, 500, 150, 250]
-    assert choose(LOGITS.expand(2, 4), Sampler(1, 0, 0.7), [0, 1 - 2**-53]) == [1, 3]
+    assert choose(LOGITS.repeat(2, 0), Sampler(1, 0, 0.7), [0, 1 - 2**-53]) == [1, 3]
 
 
 @pytest.mark.parametrize(
@@ -53,15 +54,16 @@ def test_senseless_knobs_are_usage_errors(knob):
     assert knob.split("=")[0] in storylm("day5-generate", f"--{knob}", status=2)
 
 
+@pytest.mark.parametrize("fold", [True, False])
 @torch.no_grad()
-def test_prefill_and_decode_give_the_uncached_logits_with_padding(trained):
+def test_prefill_and_decode_give_the_uncached_logits_with_padding(trained, fold):
     rows = [[END, *trained.tokenizer.encode(text)] for text in ("", "Once upon a time, there")]
-    reader = Reader(trained.model)
+    reader = Reader(trained.model, fold)
     logits = reader.prefill(rows)
     for token in range(260, 500):
         if token % 40 == 20 or token == 499:
             plain = torch.cat([trained.model(torch.tensor([row]))[:, -1] for row in rows])
-            assert (logits - plain).abs().max() < 1e-4
+            assert abs(logits - plain.numpy()).max() < 1e-4
         logits, rows = reader.decode([token, token]), [[*row, token] for row in rows]
 
 

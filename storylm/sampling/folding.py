@@ -1,0 +1,90 @@
+"""Speed trick: the GPT's arithmetic for one new token, in as few operations as possible.
+
+For one token the matrices are tiny, and the time goes on starting each operation. So everything
+fixed is multiplied together beforehand, and NumPy, whose operations start faster, does the rest.
+"""
+
+from dataclasses import dataclass
+
+import numpy as np
+import torch
+from numpy.typing import NDArray
+from torch import Tensor, nn
+
+from storylm.model.cache import LayerCache
+from storylm.model.gpt import GPT, NORM_EPSILON, Block, Norm, rotate
+
+Array = NDArray[np.float32]
+
+
+def array(tensor: Tensor) -> Array:
+    return tensor.detach().contiguous().numpy()
+
+
+def fold(norm: Norm, *layers: nn.Linear) -> Array:
+    """A norm's gains and the layers that follow it, as one matrix."""
+    return array((torch.cat([layer.weight for layer in layers]) * norm.gain).T)
+
+
+def normalise(vectors: Array) -> Array:
+    mean_square = np.vecdot(vectors, vectors)[..., None] / vectors.shape[-1]
+    normal: Array = vectors / np.sqrt(mean_square + NORM_EPSILON)
+    return normal
+
+
+@dataclass(frozen=True)
+class FoldedBlock:
+    query_key_value: Array
+    gains: Array  # (2, 1, head_width): the queries', with attention's scaling, and the keys'
+    output: Array
+    gate_up: Array
+    down: Array
+
+    @classmethod
+    def of(cls, block: Block) -> "FoldedBlock":
+        attention, feed_forward = block.attention, block.feed_forward
+        query_gain, key_gain = attention.query_norm.gain, attention.key_norm.gain
+        return cls(
+            fold(block.attention_norm, attention.query, attention.key, attention.value),
+            array(torch.stack([query_gain * len(query_gain) ** -0.5, key_gain])[:, None]),
+            array(attention.output.weight.T),
+            fold(block.feed_forward_norm, feed_forward.gate, feed_forward.up),
+            array(feed_forward.down.weight.T),
+        )
+
+
+class FoldedGPT:
+    """Gives the logits of `model(tokens[:, None], seen, cache)`, for a model on the CPU."""
+
+    def __init__(self, model: GPT) -> None:
+        self.shape = shape = model.shape
+        self.embedding = array(model.embedding.weight)
+        self.blocks = [FoldedBlock.of(block) for block in model.blocks]
+        self.output = fold(model.final_norm, model.output)
+        turns = model.cosines[:, None], model.sines[:, None]
+        self.rotations = array(rotate(torch.eye(shape.head_width), turns))  # a matrix a position
+
+    def __call__(self, tokens: list[int], seen: Tensor | None, cache: list[LayerCache]) -> Array:
+        rows, place, hidden = len(tokens), cache[0].length, self.shape.hidden_width
+        stream = self.embedding[tokens]  # (rows, width)
+        for block, held in zip(self.blocks, cache, strict=True):
+            parts = (normalise(stream) @ block.query_key_value).reshape(
+                rows, 3, self.shape.heads, -1
+            )
+            turned = (normalise(parts[:, :2]) * block.gains) @ self.rotations[place]
+            held.length += 1
+            keys, values = (
+                held.keys.numpy()[:, :, : held.length],
+                held.values.numpy()[:, :, : held.length],
+            )
+            keys[:, :, place], values[:, :, place] = turned[:, 1], parts[:, 2]
+            scores = turned[:, 0, :, None] @ keys.mT  # (rows, heads, 1, time)
+            if seen is not None:
+                scores = np.where(seen.numpy(), scores, -np.inf)
+            weights = np.exp(scores - scores.max(-1, keepdims=True))
+            heard = weights @ values / weights.sum(-1, keepdims=True)
+            stream += heard.reshape(rows, -1) @ block.output
+            both = normalise(stream) @ block.gate_up
+            half = both[:, :hidden] / 2  # SiLU(x) is x/2 * (1 + tanh(x/2)), which can't overflow
+            stream += (half * (1 + np.tanh(half)) * both[:, hidden:]) @ block.down
+        return normalise(stream) @ self.output
