@@ -5,11 +5,14 @@ from pathlib import Path
 from typing import TYPE_CHECKING
 
 from storylm import script
+from storylm.corpus.stories import read_stories
 from storylm.errors import command, quoted
+from storylm.sampling.settings import LOOKED_AT
 from storylm.store.frozen import Frozen
 from storylm.store.runs import open_run
+from storylm.tokens.tokenizer import train_tokenizer
 from storylm.views.scores import PROBE_HEADERS, introduce, probe_rows, scoreboard
-from storylm.views.terminal import heading, line, require, say, table, verdict
+from storylm.views.terminal import heading, line, one_line, require, say, table, verdict
 
 if TYPE_CHECKING:  # torch takes seconds to load, so each step imports what it needs
     from storylm.store.checkpoints import Trained
@@ -49,10 +52,20 @@ def show_parts(trained: "Trained") -> None:
     table(("file", "kB", "what it is for"), rows, align="lrl")
 
 
+def show_gibberish(frozen: Frozen) -> None:
+    heading("2. Ids mean nothing without their tokenizer")
+    ids = frozen.tokenizer.encode(LOOKED_AT)
+    other = train_tokenizer(read_stories(frozen.folder, "val"), frozen.tokenizer.size)
+    say("The same ids, read by a second tokenizer that was trained on the validation stories:")
+    say(f"ids:     {' '.join(map(str, ids))}", indent=2)
+    say(f"yours:   {frozen.tokenizer.decode(ids)}", indent=2)
+    say(f"another: {one_line(other.decode(ids))}", indent=2)
+
+
 def prove_resuming(frozen: Frozen) -> None:
     from storylm.analysis.resuming import STEPS, STOP_AT, three_endings
 
-    heading("2. Resuming is exact")
+    heading("3. Resuming is exact")
     say(f"Three runs of {STEPS} steps, on the CPU and in a scratch folder. Their weights_sha256:")
     endings = three_endings(frozen)
     line(f"  {endings.undisturbed[:16]}  never stopped")
@@ -70,7 +83,7 @@ def show_scoreboard(trained: "Trained", frozen: Frozen) -> None:
     from storylm.analysis.probe import run_probe
     from storylm.training.evaluation import evaluate
 
-    heading("3. The scoreboard")
+    heading("4. The scoreboard")
     counts = Counts(frozen.tokens("train"), frozen.tokenizer.size)
     score = evaluate(trained.model, frozen.tokens("val"), frozen.corpus.val.bytes)
     scoreboard(baseline_scores(frozen, counts) | {"your model": score}, frozen.corpus.source.kind)
@@ -109,6 +122,7 @@ def main(arguments: list[str]) -> str:
     else:
         frozen = run.frozen_data(options.data)
         show_parts(trained)
+        show_gibberish(frozen)
         prove_resuming(frozen)
         show_scoreboard(trained, frozen)
     return command("day5_generate", *(("--run", options.run) if options.run else ()))

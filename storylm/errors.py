@@ -31,6 +31,8 @@ def command(name: str, *arguments: object, data: Path = DEFAULT_DATA) -> str:
     is_script = re.compile(r"day\d_\w+|setup_check").fullmatch
     if is_script(name) and launched.suffix == ".py" and is_script(launched.stem):
         program = f"python {quoted(launched.with_stem(name))}"
+        if name == launched.stem and (ranks := os.environ.get("LOCAL_WORLD_SIZE")):
+            program = program.replace("python", f"torchrun --nproc-per-node {ranks} --", 1)
     else:
         program = f"storylm {name.replace('_', '-')}"
     if "UV_RUN_RECURSION_DEPTH" in os.environ:  # set by `uv run`

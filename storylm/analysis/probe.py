@@ -46,12 +46,10 @@ def minimal_pairs() -> Iterator[Pair]:
     for animal, place in itertools.product(ANIMALS, ("", " in the park")):
         for start, verbs in (("One day, the", ("was", "were")), ('"Look! The', ("is", "are"))):
             yield from twins("agreement", [f"{start} {animal}{s}{place}" for s in ("", "s")], verbs)
-    for names in itertools.product(GIRLS, BOYS):
-        for story, pronouns in (
-            ("One day, {} went to the park.", ("She", "He")),
-            ("{} was very happy. It was time to go home, so", ("she", "he")),
-        ):
-            yield from twins("pronouns", [story.format(name) for name in names], pronouns)
+    starts = ("One day, {} went to the park.", "{} had a big box.", "{} was sad.", "{} ran home.")
+    for names, start in itertools.product(zip(GIRLS, BOYS, strict=True), starts):
+        for rest, pronouns in (("", ("She", "He")), (" It was late, so", ("she", "he"))):
+            yield from twins("pronouns", [start.format(name) + rest for name in names], pronouns)
     for child, pronoun, group in (("girl", "She", GIRLS), ("boy", "He", BOYS)):
         start = f"Once upon a time, there was a little {child} named {{}}."
         for names in itertools.combinations(group, 2):

@@ -59,7 +59,7 @@ class FoldedGPT:
     def __init__(self, model: GPT) -> None:
         self.shape = shape = model.shape
         self.embedding = array(model.embedding.weight)
-        self.blocks = [FoldedBlock.of(block) for block in model.blocks]
+        self.blocks = [FoldedBlock.of(block) for block in model.blocks if isinstance(block, Block)]
         self.output = fold(model.final_norm, model.output)
         turns = model.cosines[:, None], model.sines[:, None]
         self.rotations = array(rotate(torch.eye(shape.head_width), turns))  # a matrix a position

@@ -1,6 +1,7 @@
 """A model, its optimizers and its tokens, put together to take steps."""
 
 import dataclasses
+import math
 from collections.abc import Callable
 
 import numpy as np
@@ -59,13 +60,14 @@ class Trainer:
             targets = np.searchsorted(picked, targets)
             candidates = to_device(picked, device), to_device(boosts, device)
         mine = np.arange(recipe.batch)[ranks.rank() % execution.ranks :: execution.ranks]
+        count = math.ceil(recipe.batch / execution.ranks / execution.micro_batch)
         parts = []
-        for start in range(0, len(mine), execution.micro_batch):
-            rows = mine[start : start + execution.micro_batch]
+        for rows in np.array_split(mine, count):  # as many on every rank, or they would deadlock
+            share = len(rows) / recipe.batch * execution.ranks
+            rows = rows if share else mine[:1]  # a spare part, which counts for nothing
             pair = [inputs[rows], targets[rows]]
             if step < recipe.short_share * recipe.steps:
                 pair = [short_windows(windows) for windows in pair]
-            share = len(rows) / recipe.batch * execution.ranks
             parts.append(
                 Batch(to_device(pair[0], device), to_device(pair[1], device), share, candidates)
             )

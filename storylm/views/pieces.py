@@ -1,7 +1,7 @@
 """Showing a text as the tokenizer cuts it."""
 
 import itertools
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 
 from rich.cells import cell_len
 from rich.text import Text
@@ -36,7 +36,7 @@ def coloured(parts: Iterable[str]) -> Text:
     return Text(" ").join(Text(one_line(part), colour) for part, colour in styled)
 
 
-def columns(rows: dict[str, Sequence[object]], styles: Sequence[str] = COLOURS) -> None:
+def columns(rows: Mapping[str, Sequence[object]], styles: Sequence[str] = COLOURS) -> None:
     """Labelled rows with their cells lined up, folded to the terminal's width."""
     margin, width = max(map(len, rows)) + 2, console().width
     bands: list[list[Text]] = []

@@ -117,7 +117,7 @@ def show_tallies(contenders: list[comparing.Contender], tallies: list[comparing.
         more = f" and {len(contender.special) - 5} more" * (len(contender.special) > 5)
         names = " ".join(contender.special[:5]) or "none"
         say(one_line(f"{contender.name}: {names}{more}"), indent=2)
-    say("Ġ and ▁ are spaces, ## continues a word, and Ã, ð and such are single bytes.", "dim")
+    say("Ġ and ▁ are spaces, ## continues a word, and Ã or ð is a lone byte.", "dim")
 
 
 def show_quirks(data: Path, tokenizer: Tokenizer) -> None:

@@ -58,7 +58,7 @@ def extra_logits(patch):
     ("breakage", "claim"),
     [
         (unshifted, "in a real batch"),
-        (tied, "86,272 in all"),
+        (tied, "73,984 in all"),
         (extra_logits, "every position scores"),
         (loud_start, "its loss is"),
         (no_scaling, "by hand and by the fused kernel"),

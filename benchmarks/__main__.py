@@ -1,0 +1,41 @@
+"""Run the benchmarks, one thing at a time, and print their tables as Markdown."""
+
+import argparse
+import tempfile
+from pathlib import Path
+
+import torch
+
+from benchmarks.ablation import ablation, efficiency
+from benchmarks.day_one import day_one, measure
+from benchmarks.race import race
+from benchmarks.writing import writing
+from storylm.device import device_name
+
+PARTS = {part.__name__: part for part in (race, ablation, efficiency, writing, day_one)}
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser("python -m benchmarks", description=__doc__)
+    parser.add_argument(
+        "--from", dest="corpus", help="stories (default: as day1_data.py finds them)"
+    )
+    parser.add_argument("--only", nargs="+", choices=PARTS, default=list(PARTS))
+    parser.add_argument("--short", action="store_true", help="minutes instead of over an hour")
+    parser.add_argument("--out", type=Path, default=Path("benchmarks/results"), help="for the plot")
+    options = parser.parse_args()
+    options.out.mkdir(parents=True, exist_ok=True)
+    processor = device_name(torch.device("cpu"))
+    print(f"{processor}, {torch.get_num_threads()} threads, torch {torch.__version__}")
+    with tempfile.TemporaryDirectory() as scratch:
+        data = Path(scratch) / "data"
+        source = ("--from", options.corpus) if options.corpus else ()
+        for words in (("day1-data", *source), ("day1-tokenizer",), ("day1-look",)):
+            measure("-m", "storylm", *words, "--data", data)
+        print((data / "FROZEN.txt").read_text().splitlines()[1].removeprefix("# "))
+        for name in options.only:
+            PARTS[name](data, options.out, options.short)
+
+
+if __name__ == "__main__":
+    main()

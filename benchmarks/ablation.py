@@ -1,0 +1,100 @@
+"""What each speed trick buys, and how busy a step keeps the processor."""
+
+import dataclasses
+import itertools
+import statistics
+import time
+from collections.abc import Callable
+from functools import partial
+from pathlib import Path
+from typing import Any
+
+import torch
+from torch.utils.flop_counter import FlopCounterMode
+
+from benchmarks.timing import print_header, print_row, seconds_to_reach, timed
+from storylm.recipes import TRICKS, preset, sized
+from storylm.store.frozen import check_frozen
+from storylm.training.planning import Machine
+from storylm.training.trainer import Trainer
+
+SIZE = (3, 96, 8)
+
+
+def ablation(data: Path, out: Path, short: bool) -> None:
+    """Each row takes the same steps. Its cost is its time, over the full recipe's for its score."""
+    print_header("Ablation runs", "Option", "Recipe", "Seconds", "Bits per byte")
+    steps = 30 if short else 400
+    recipe = sized(*SIZE, steps)
+    full = [
+        timed("every trick", sized(*SIZE, round(steps * share)), data) for share in (0.5, 1, 1.25)
+    ]
+    rows = [
+        timed(f"`--without {name}`", dataclasses.replace(recipe, **changes), data)
+        for name, changes in TRICKS.items()
+    ]
+    if Machine.choose("cpu").bf16:
+        rows.append(timed("`--precision fp32`", recipe, data, "fp32"))
+    print_header("Ablation", "Option", "Seconds", "Bits per byte", "Time for equal quality")
+    for row in (full[1], *rows):
+        needed = seconds_to_reach(row.bits_per_byte, full)
+        print_row(row.family, *row.cells()[2:], f"{row.seconds / needed:.2f}" if needed else "-")
+
+
+def median_seconds(work: Callable[[], object], times: int) -> float:
+    work()
+    durations = []
+    for _ in range(times):
+        started = time.perf_counter()
+        work()
+        durations.append(time.perf_counter() - started)
+    return statistics.median(durations)
+
+
+def causal_attention_flops(products: int, shape: torch.Size, *_: Any, **__: Any) -> int:
+    """Only the half of each product that the mask leaves. PyTorch has no count for this kernel."""
+    batch, heads, length, head_width = shape
+    return products * batch * heads * length * length * head_width
+
+
+def efficiency(data: Path, out: Path, short: bool) -> None:
+    frozen, times = check_frozen(data), 3 if short else 20
+    kernel = "_scaled_dot_product_flash_attention_for_cpu"
+    attention = {
+        getattr(torch.ops.aten, kernel): partial(causal_attention_flops, 2),
+        getattr(torch.ops.aten, f"{kernel}_backward"): partial(causal_attention_flops, 4),
+    }
+    peaks = {}
+    for precision in ["fp32", "bf16"] if Machine.choose("cpu").bf16 else ["fp32"]:
+        square = torch.randn(2048, 2048).to(
+            torch.float32 if precision == "fp32" else torch.bfloat16
+        )
+        peaks[precision] = 2 * 2048**3 / median_seconds(partial(torch.mm, square, square), times)
+    columns = (f"Of the {name} product's {peak / 1e9:.0f}" for name, peak in peaks.items())
+    print_header("Arithmetic", "Preset", "Precision", "GFLOP a step", "GFLOP/s", *columns)
+    for name in ("quick",) if short else ("long", "quick"):
+        for precision in peaks:
+            recipe = preset(name)
+            execution = Machine.choose("cpu", precision).execution(recipe)
+            trainer = Trainer(recipe, frozen.tokens("train"), frozen.tokenizer.size, execution)
+            flops = seconds = 0.0
+            edges = (0, recipe.short_share, recipe.sampled_share, 1)
+            for start, end in itertools.pairwise(edges):
+                trainer.step = int(start * recipe.steps) + 1
+                with FlopCounterMode(display=False, custom_mapping=attention) as counter:
+                    trainer.take_step()
+                flops += (end - start) * counter.get_total_flops()
+                seconds += (end - start) * median_seconds(trainer.take_step, times)
+            shares = (f"{flops / seconds / peak:.0%}" for peak in peaks.values())
+            print_row(
+                name, precision, f"{flops / 1e9:.1f}", f"{flops / seconds / 1e9:.0f}", *shares
+            )
+
+    trainer.step = 0
+    with torch.profiler.profile() as profile:
+        median_seconds(trainer.take_step, times)
+    events = sorted(profile.key_averages(), key=lambda event: -event.self_cpu_time_total)
+    total = sum(event.self_cpu_time_total for event in events)
+    print_header(f"An early step of quick, in {precision}", "Operation", "Share of the time")
+    for event in events[:8]:
+        print_row(event.key, f"{event.self_cpu_time_total / total:.0%}")

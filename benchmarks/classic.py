@@ -1,0 +1,104 @@
+"""The baseline: GPT-2's block and AdamW, as most courses teach them, written to be fast."""
+
+import math
+import time
+from dataclasses import dataclass
+
+import numpy as np
+import torch
+from torch import Tensor, nn
+from torch.nn import functional
+
+from storylm.recipes import Shape
+from storylm.tokens.token_files import Tokens
+from storylm.training.loss import cross_entropy
+
+
+@dataclass(frozen=True)
+class Classic:
+    layers: int
+    width: int
+    batch: int
+    context: int
+    lr: float
+    warmup: int = 100
+    beta2: float = 0.99
+    heads: int = 4
+    steps: int | None = None  # a fixed length, or else
+    seconds: float | None = None  # a budget, which the schedule is stretched to fill
+
+    def __str__(self) -> str:
+        return f"{self.layers} x {self.width}, {self.batch} x {self.context}, lr {self.lr:g}"
+
+
+class ClassicBlock(nn.Module):
+    def __init__(self, width: int, heads: int) -> None:
+        super().__init__()
+        self.heads = heads
+        self.before_attention = nn.Sequential(
+            nn.LayerNorm(width, bias=False), nn.Linear(width, 3 * width, bias=False)
+        )
+        self.after_attention = nn.Linear(width, width, bias=False)
+        self.feed_forward = nn.Sequential(
+            nn.LayerNorm(width, bias=False),
+            nn.Linear(width, 4 * width, bias=False),
+            nn.GELU(),
+            nn.Linear(4 * width, width, bias=False),
+        )
+
+    def forward(self, stream: Tensor) -> Tensor:
+        parts = self.before_attention(stream).unflatten(-1, (3, self.heads, -1))
+        queries, keys, values = (part.transpose(1, 2) for part in parts.unbind(2))
+        heard = functional.scaled_dot_product_attention(queries, keys, values, is_causal=True)
+        stream = stream + self.after_attention(heard.transpose(1, 2).flatten(2))
+        return torch.add(stream, self.feed_forward(stream))
+
+
+class ClassicGPT(nn.Module):
+    device = torch.device("cpu")
+
+    def __init__(self, settings: Classic, vocab_size: int) -> None:
+        super().__init__()
+        layers, width, heads = settings.layers, settings.width, settings.heads
+        self.shape = Shape(vocab_size, layers, width, width // heads, 4 * width, settings.context)
+        self.tokens = nn.Embedding(vocab_size, width)
+        self.positions = nn.Embedding(settings.context, width)
+        blocks = (ClassicBlock(width, heads) for _ in range(layers))
+        self.body = nn.Sequential(*blocks, nn.LayerNorm(width, bias=False))
+        for weights in self.parameters():
+            if weights.ndim == 2:
+                nn.init.normal_(weights, std=0.02)
+
+    def forward(self, ids: Tensor) -> Tensor:
+        stream = self.tokens(ids) + self.positions.weight[: ids.shape[1]]
+        return functional.linear(self.body(stream), self.tokens.weight)  # tied
+
+
+def train_classic(settings: Classic, tokens: Tokens, vocab_size: int) -> tuple[ClassicGPT, float]:
+    torch.manual_seed(0)
+    model, dice = ClassicGPT(settings, vocab_size), np.random.default_rng(0)
+    groups = [
+        {"params": [p for p in model.parameters() if p.ndim == rank], "weight_decay": decay}
+        for rank, decay in ((2, 0.1), (1, 0.0))
+    ]
+    optimizer = torch.optim.AdamW(groups, betas=(0.9, settings.beta2), fused=True)
+    step, warmed_at, started = 0, 0.0, time.perf_counter()
+    while True:
+        elapsed = time.perf_counter() - started
+        done = step / settings.steps if settings.steps else elapsed / (settings.seconds or 1)
+        if done >= 1:
+            return model, elapsed
+        rate = 0.55 + 0.45 * math.cos(math.pi * (done - warmed_at) / (1 - warmed_at))
+        if step < settings.warmup:
+            rate, warmed_at = (step + 1) / settings.warmup, done
+        for group in optimizer.param_groups:
+            group["lr"] = settings.lr * rate
+        starts = dice.integers(len(tokens) - settings.context, size=(settings.batch, 1))
+        windows = torch.from_numpy(
+            tokens[starts + np.arange(settings.context + 1)].astype(np.int64)
+        )
+        torch.autograd.backward(cross_entropy(model(windows[:, :-1]), windows[:, 1:]))
+        nn.utils.clip_grad_norm_(model.parameters(), 1.0)
+        optimizer.step()
+        optimizer.zero_grad()
+        step += 1

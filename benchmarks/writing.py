@@ -1,0 +1,74 @@
+"""Writing 255 tokens with one model: ours, transformers, and llama.cpp if it is installed."""
+
+import json
+import shutil
+import subprocess
+import threading
+from functools import partial
+from pathlib import Path
+
+import torch
+import transformers
+
+from benchmarks.ablation import median_seconds
+from benchmarks.timing import print_header, print_row
+from storylm.export.gguf_file import export_gguf
+from storylm.export.hf import export_hf
+from storylm.recipes import PRESETS, sized
+from storylm.sampling.settings import Sampler
+from storylm.sampling.writing import write_stories
+from storylm.store.checkpoints import load_trained
+from storylm.store.frozen import check_frozen
+from storylm.store.runs import Run
+from storylm.training.planning import Machine, new_record
+from storylm.training.session import Session, create_run
+
+TOKENS = 255
+
+
+def writing(data: Path, out: Path, short: bool) -> None:
+    """The model has `quick`'s shape and a few steps of training. Nobody may stop a story early."""
+    frozen, recipe = check_frozen(data), sized(*PRESETS["quick"][:3], 20)
+    run = Run(data.parent / "writer", new_record(recipe, frozen))
+    create_run(run, frozen, None)
+    list(
+        Session(run, frozen, Machine.choose("cpu").execution(recipe)).advance(
+            None, None, threading.Event()
+        )
+    )
+    trained = load_trained(run)
+    export_hf(trained, run.folder / "hf")
+    export_gguf(trained, run.folder / "model.gguf")
+    theirs = transformers.AutoModelForCausalLM.from_pretrained(run.folder / "hf")
+
+    def by_us(rows: int) -> None:
+        sampler = Sampler(max_tokens=TOKENS)
+        list(write_stories(trained.model, trained.tokenizer, [""] * rows, sampler, end=None))
+
+    def by_transformers(rows: int) -> None:
+        ids = torch.zeros(rows, 1, dtype=torch.long)
+        theirs.generate(ids, attention_mask=ids + 1, min_new_tokens=TOKENS, max_new_tokens=TOKENS)
+
+    speeds = {
+        (name, rows): rows * TOKENS / median_seconds(partial(write, rows), 1 if short else 9)
+        for rows in (1, 16)
+        for name, write in (("transformers", by_transformers), ("storylm", by_us))
+    }
+    if program := shutil.which("llama-bench"):
+        options = ["-p", 0, "-n", TOKENS, "-t", torch.get_num_threads(), "-o", "json"]
+        words = [program, "-m", run.folder / "model.gguf", *options]
+        done = subprocess.run(list(map(str, words)), capture_output=True, check=True)
+        speeds["llama.cpp (with no sampling)", 1] = json.loads(done.stdout)[0]["avg_ts"]
+    print_header(
+        "Writing",
+        "Program",
+        "Stories at once",
+        "Tokens a second",
+        "Against one by transformers",
+        "Against one by storylm",
+    )
+    for (name, rows), speed in speeds.items():
+        ratios = (f"{speed / speeds[other, 1]:.1f}" for other in ("transformers", "storylm"))
+        print_row(name, rows, f"{speed:,.0f}", *ratios)
+    if not program:
+        print("\nllama.cpp was left out: llama-bench is not on the PATH.")

@@ -1,0 +1,26 @@
+from hypothesis import given
+from hypothesis import strategies as st
+
+from storylm.corpus.practice import practice_stories
+from storylm.tokens import plain_bpe
+from storylm.tokens.tokenizer import train_tokenizer
+
+texts = st.text("aab c\n'é1.", max_size=60)
+
+
+def test_the_docstrings_example():
+    assert plain_bpe.train(["low", "low", "lot"], 300) == [("l", "o"), ("lo", "w")]
+
+
+@given(st.lists(texts, max_size=6), texts, st.integers(257, 290), st.integers(1, 3))
+def test_it_learns_the_librarys_merges_and_gives_its_ids(corpus, text, size, min_frequency):
+    library = train_tokenizer(corpus, size, min_frequency)
+    merges = plain_bpe.train(corpus, size, min_frequency)
+    assert merges == library.merges
+    assert [library.pieces.index(p) for p in plain_bpe.encode(text, merges)] == library.encode(text)
+
+
+@given(st.text(st.characters(codec="utf-8")) | st.sampled_from(list(practice_stories(9))))
+def test_it_encodes_any_text_as_a_real_tokenizer_does(tokenizer, text):
+    pieces = plain_bpe.encode(text, tokenizer.merges)
+    assert pieces == [tokenizer.pieces[token] for token in tokenizer.encode(text)]
