@@ -1,4 +1,4 @@
-"""The `storylm` command: the whole week, and each script by name."""
+"""The `storylm` command: the whole week, the tutor, and each script by name."""
 
 import difflib
 import runpy
@@ -10,6 +10,7 @@ from storylm.errors import command
 from storylm.files import course_file
 from storylm.recipes import PRESETS
 from storylm.store.runs import make_current, open_run
+from storylm.tutor import commands as tutor
 from storylm.views.runs import show_runs
 from storylm.views.terminal import harmless, heading, line, notice, table
 
@@ -102,11 +103,13 @@ def report(arguments: list[str]) -> str:
     )
 
 
-COMMANDS: dict[str, script.Main] = {"week": week, "runs": runs, "report": report}
+COMMANDS: dict[str, script.Main] = {
+    main.__name__: main for main in (week, *tutor.COMMANDS, runs, report)
+}
 
 
 def dispatch(arguments: list[str]) -> str | None:
-    name, *rest = arguments or ["--help"]
+    name, *rest = arguments or ["status"]
     if name in COMMANDS:
         return COMMANDS[name](rest)
     if (as_script := name.removesuffix(".py").replace("_", "-")) in SCRIPTS:

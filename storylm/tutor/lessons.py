@@ -1,0 +1,74 @@
+"""Showing a lesson in the terminal."""
+
+import os
+import pydoc
+import re
+import shutil
+import sys
+import textwrap
+
+from rich.markdown import Markdown
+
+from storylm.errors import command
+from storylm.files import course_file
+from storylm.views.terminal import console
+
+WIDTH = 80
+EXTRAS = ("glossary", "further", "teachers")
+PAGES = (*"12345", *EXTRAS)
+
+
+def source(page: str) -> str:
+    name = page if page in EXTRAS else f"day{page}"
+    return course_file(f"lessons/{name}.md").read_text("utf-8")
+
+
+def for_terminal(text: str) -> str:
+    """Spell commands the learner's way, and leave out what only a browser can show."""
+
+    def link(found: re.Match[str]) -> str:
+        page = found[2].removesuffix(".md").removeprefix("day")
+        return f"{found[1]} (`{command('lesson', page)}`)" if page in PAGES else found[1]
+
+    text = re.sub(r"<!--.*?-->\n?|!\[[^\]]*\]\([^)]*\)\n?", "", text, flags=re.DOTALL)
+    text = text.replace("uv run storylm", command("").rstrip())
+    return re.sub(r"(?<![\w\])])\[([^\]]+)\]\(([\w./#:-]+)\)", link, text)
+
+
+def folded(line: str) -> str:
+    """A long line of code: its comment moves above it, and the rest wraps with an indent."""
+    if len(line) <= WIDTH:
+        return f"{line}\n"
+    margin = " " * (len(line) - len(line.lstrip()))
+    code, _, comment = line.partition("  # ")
+    if comment:
+        return folded(f"{margin}# {comment}") + folded(code)
+    goes_on = {"#": "# ", '"': ""}.get(line.lstrip()[0], "    ")
+    return textwrap.fill(line, WIDTH, subsequent_indent=margin + goes_on) + "\n"
+
+
+def render(page: str) -> str:
+    """At most 80 columns. Commands and outputs fit as they are; quoted code may need folding."""
+    screen = console()
+    screen.width = min(screen.width, WIDTH)
+    parts = re.split(
+        r"^```\w*\n(.*?)^```\n", for_terminal(source(page)), flags=re.DOTALL | re.MULTILINE
+    )
+    with screen.capture() as captured:
+        for number, part in enumerate(parts):
+            if number % 2:
+                screen.print("".join(map(folded, part.splitlines())), style="cyan", soft_wrap=True)
+            elif part.strip():
+                screen.print(Markdown(part, hyperlinks=False))
+                screen.print()
+    return "".join(f"{line.rstrip()}\n" for line in captured.get().splitlines())
+
+
+def show_lesson(page: str, paged: bool) -> None:
+    text = render(page)
+    if not (paged and sys.stdout.isatty() and sys.stdin.isatty()):
+        print(text, end="")
+    elif shutil.which("less") and not os.environ.get("PAGER"):
+        pydoc.pipepager(text, "less -R -X '-PsSpace for more, b for back, q to quit'")
+    else:
+        pydoc.pager(re.sub(r"\x1b\[[0-9;]*m", "", text))  # other pagers may not know colour

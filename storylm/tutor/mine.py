@@ -1,0 +1,121 @@
+"""The payoff: a small model, trained and sampled by the learner's own functions."""
+
+import collections
+import dataclasses
+import itertools
+import random
+import tempfile
+from functools import partial
+from pathlib import Path
+from types import SimpleNamespace
+
+import numpy as np
+import safetensors.torch
+import torch
+from torch import Tensor
+
+from storylm.corpus.stories import SPLITS, read_stories
+from storylm.errors import CourseError
+from storylm.model.gpt import GPT, Kernels
+from storylm.recipes import sized
+from storylm.store.checkpoints import serialised
+from storylm.store.frozen import Frozen
+from storylm.tokens.plain_bpe import words_of
+from storylm.tokens.tokenizer import END, letters_to_bytes
+from storylm.training.evaluation import validation_loss
+from storylm.training.planning import check_enough_tokens
+from storylm.tutor import workbook
+from storylm.tutor.exercises import ALL
+from storylm.tutor.marking import load_function
+from storylm.views.pieces import spell
+from storylm.views.terminal import heading, progress_bar, say
+
+WINDOW, BATCH, PEAK_RATE = 64, 16, 0.01
+PROMPTS = ("Once upon a time", "One day,")
+STORY_TOKENS = 50
+
+
+def learners_functions() -> SimpleNamespace:
+    paths = {exercise.name: workbook.path_of(exercise) for exercise in ALL}
+    return SimpleNamespace(
+        **{n: load_function(p.read_bytes(), str(p), n) for n, p in paths.items()}
+    )
+
+
+def look_at_text(yours: SimpleNamespace, frozen: Frozen) -> None:
+    stories = [
+        s for split in SPLITS for s in itertools.islice(read_stories(frozen.folder, split), 200)
+    ]
+    training = [story for story in stories if not yours.is_validation(story)]
+    say(f"Of {len(stories)} stories, your is_validation holds back {len(stories) - len(training)}.")
+    pairs = yours.count_pairs(collections.Counter(w for story in training for w in words_of(story)))
+    commonest = " + ".join(spell(letters_to_bytes(part)) for part in max(pairs, key=pairs.get))
+    say(f"In the others, your count_pairs would merge {commonest} first.")
+
+
+def train(yours: SimpleNamespace, frozen: Frozen, model: GPT, steps: int) -> None:
+    tokens, dice = frozen.tokens("train"), np.random.default_rng(0)
+    optimizer = torch.optim.AdamW(model.parameters(), betas=(0.9, 0.99), weight_decay=0)
+
+    def loss_on(inputs: Tensor, targets: Tensor) -> Tensor:
+        loss: Tensor = yours.cross_entropy(model(inputs).flatten(0, 1), targets.flatten())
+        return loss
+
+    for step in progress_bar(iterable=range(steps), unit=" steps"):
+        starts = dice.integers(len(tokens) - WINDOW, size=(BATCH, 1))
+        windows = torch.tensor(tokens[starts + np.arange(WINDOW + 1)].astype(np.int64))
+        optimizer.param_groups[0]["lr"] = PEAK_RATE * yours.schedule(step, steps, 15, 0.6)
+        loss = yours.training_step(partial(loss_on, *yours.inputs_and_targets(windows)), optimizer)
+        if not loss < float("inf"):
+            raise CourseError(
+                f"The loss became {loss} at step {step + 1}.\nDoes your cross_entropy take the "
+                "log of a chance that can round to 0? Try log_softmax."
+            )
+
+
+@torch.no_grad()
+def write(yours: SimpleNamespace, frozen: Frozen, model: GPT) -> None:
+    tokenizer, dice = frozen.tokenizer, random.Random(0)
+    ranks = {pair: rank for rank, pair in enumerate(tokenizer.merges)}
+    ids = {piece: token for token, piece in enumerate(tokenizer.pieces)}
+    prompts = [
+        [ids[p] for word in words_of(text) for p in yours.apply_merges(word, ranks)]
+        for text in PROMPTS
+    ]
+    rows = [list(row) for row in yours.pad_left([[END, *prompt] for prompt in prompts], END)]
+    for _ in range(STORY_TOKENS):  # the padding is end markers, which the model may simply read
+        for row, logits in zip(rows, model(torch.tensor(rows))[:, -1], strict=True):
+            scores, tokens = logits.topk(40)
+            chances = yours.top_p(yours.with_temperature(scores.tolist(), 0.8), 0.95)
+            row += dice.choices(tokens.tolist(), chances)
+    sureness = float(yours.softmax(logits).max())
+    for row in rows:
+        story = itertools.takewhile(
+            lambda t: t != END, itertools.dropwhile(lambda t: t == END, row)
+        )
+        say("\n" + tokenizer.decode(list(story)))
+    say(f"\nBy your softmax, it was {sureness:.0%} sure of its last best guess.")
+
+
+def train_and_write(frozen: Frozen, steps: int) -> None:
+    yours, recipe = learners_functions(), sized(2, 64, BATCH, steps)
+    check_enough_tokens(recipe, frozen)
+    heading("A model made of your own functions")
+    look_at_text(yours, frozen)
+    kernels = Kernels(lambda q, k, v, seen: yours.causal_attention(q, k, v), yours.rms_norm)
+    shape = dataclasses.replace(recipe.shape(frozen.tokenizer.size), context=2 * WINDOW)
+    model = GPT(shape, kernels=kernels)
+    say(
+        f"Training {shape.parameters:,} parameters for {steps} steps, with your attention, norm, "
+        "targets, loss, step and schedule..."
+    )
+    train(yours, frozen, model, steps)
+    with tempfile.TemporaryDirectory() as scratch:
+        path = Path(scratch, "weights.safetensors")
+        yours.atomic_save(path, serialised(model.state_dict()))
+        model = GPT(shape, kernels=kernels)
+        model.load_state_dict(safetensors.torch.load(path.read_bytes()))
+    val = frozen.tokens("val")
+    bits = yours.bits_per_byte(validation_loss(model, val), len(val) - 1, frozen.corpus.val.bytes)
+    say(f"Saved by your atomic_save and loaded again, it scores {bits:.3f} bits per byte.")
+    write(yours, frozen, model)

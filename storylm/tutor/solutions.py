@@ -1,0 +1,164 @@
+"""Every exercise's solution. The learner's stubs are these functions with their bodies removed."""
+
+import hashlib
+import itertools
+import math
+import os
+from collections import Counter
+from collections.abc import Callable
+from pathlib import Path
+
+import torch
+from torch import Tensor
+
+Word = tuple[str, ...]
+Pair = tuple[str, str]
+
+
+def is_validation(story: str) -> bool:
+    """Does this story belong to the validation set?
+
+    Collapse every run of whitespace to one space, take the SHA-256 of the UTF-8 bytes, and read it
+    as one integer. The story is for validation if that number modulo 100 is below 5.
+    """
+    words = " ".join(story.split())
+    return int(hashlib.sha256(words.encode("utf-8")).hexdigest(), 16) % 100 < 5
+
+
+def count_pairs(words: dict[Word, int]) -> dict[Pair, int]:
+    """Count the pairs of pieces that stand side by side. Each word comes with how often it occurs.
+
+    {("l", "o", "w"): 2, ("l", "o"): 1}  ->  {("l", "o"): 3, ("o", "w"): 2}
+    """
+    pairs: Counter[Pair] = Counter()
+    for word, count in words.items():
+        for pair in itertools.pairwise(word):
+            pairs[pair] += count
+    return pairs
+
+
+def apply_merges(word: Word, ranks: dict[Pair, int]) -> Word:
+    """Join the neighbouring pair with the lowest rank, again and again, until no pair has a rank.
+
+    ("a", "b", "c") with {("a", "b"): 0, ("b", "c"): 1}  ->  ("ab", "c")
+    ("a", "b", "c") with {("b", "c"): 0, ("a", "b"): 1}  ->  ("a", "bc")
+    If that pair stands in several places, take the leftmost first.
+    """
+    pieces = list(word)
+    while True:
+        pairs = enumerate(itertools.pairwise(pieces))
+        known = [(ranks[pair], place) for place, pair in pairs if pair in ranks]
+        if not known:
+            return tuple(pieces)
+        _, place = min(known)
+        pieces[place : place + 2] = [pieces[place] + pieces[place + 1]]
+
+
+def softmax(scores: Tensor) -> Tensor:
+    """Turn scores into chances along the last dimension: exp of each, divided by their total.
+
+    It must work for scores as large as 1000. Write it without torch's own softmax.
+    """
+    weights = (scores - scores.amax(dim=-1, keepdim=True)).exp()
+    return weights / weights.sum(dim=-1, keepdim=True)
+
+
+def causal_attention(queries: Tensor, keys: Tensor, values: Tensor) -> Tensor:
+    """Let each position take a weighted average of the values at itself and before it.
+
+    All three, and the result, have the shape (batch, heads, time, head_width). A score is a query
+    times a key, divided by the square root of head_width. The weights are the scores' softmax.
+    """
+    time, head_width = queries.shape[-2:]
+    scores = queries @ keys.transpose(-2, -1) / math.sqrt(head_width)
+    future = torch.ones(time, time, dtype=torch.bool).triu(1)
+    return scores.masked_fill(future, -math.inf).softmax(dim=-1) @ values
+
+
+def rms_norm(vectors: Tensor) -> Tensor:
+    """Divide each vector (the last dimension) by the square root of: its mean square plus 1e-6."""
+    return vectors / (vectors.square().mean(dim=-1, keepdim=True) + 1e-6).sqrt()
+
+
+def inputs_and_targets(windows: Tensor) -> tuple[Tensor, Tensor]:
+    """From windows of shape (batch, time + 1): what the model reads, and what it should guess.
+
+    [[5, 6, 7, 8]]  ->  [[5, 6, 7]], [[6, 7, 8]]
+    """
+    return windows[:, :-1], windows[:, 1:]
+
+
+def cross_entropy(logits: Tensor, targets: Tensor) -> Tensor:
+    """The mean, over positions, of -ln(the chance given to the right token).
+
+    logits has the shape (positions, vocabulary), and targets holds one id for each position.
+    Return a tensor of one number. Write it without torch's own cross_entropy.
+    """
+    log_chances = logits.log_softmax(dim=-1)
+    return -log_chances[torch.arange(len(targets)), targets].mean()
+
+
+def training_step(compute_loss: Callable[[], Tensor], optimizer: torch.optim.Optimizer) -> float:
+    """Take one step of learning, and return the loss as an ordinary number.
+
+    compute_loss() runs the model on a batch. This function is called again for every batch.
+    """
+    optimizer.zero_grad()
+    loss = compute_loss()
+    torch.autograd.backward(loss)  # or: loss.backward()
+    optimizer.step()
+    return loss.item()
+
+
+def schedule(step: int, steps: int, warmup_steps: int, decay_share: float) -> float:
+    """The share of the peak learning rate to use at a step, counting from 0.
+
+    It is the smallest of three: a rising line that gives 1/warmup_steps at step 0 and climbs by
+    that much each step; the number 1; and the steps left (this one too) over decay_share * steps.
+    """
+    return min((step + 1) / warmup_steps, 1.0, (steps - step) / (decay_share * steps))
+
+
+def atomic_save(path: Path, content: bytes) -> None:
+    """Save content at path, so that a crash at any moment leaves the old file or the new one.
+
+    Write another file in the same folder, flush it, os.fsync it, then os.replace it into place.
+    """
+    unfinished = path.with_name(path.name + ".tmp")
+    with open(unfinished, "wb") as file:
+        file.write(content)
+        file.flush()
+        os.fsync(file.fileno())
+    os.replace(unfinished, path)
+
+
+def bits_per_byte(loss: float, tokens: int, text_bytes: int) -> float:
+    """The bits spent on each byte of a text, given the mean loss per token in nats."""
+    return loss * tokens / math.log(2) / text_bytes
+
+
+def with_temperature(logits: list[float], temperature: float) -> list[float]:
+    """Divide the logits by the temperature (above 0), and turn them into chances."""
+    weights = [math.exp((logit - max(logits)) / temperature) for logit in logits]
+    return [weight / sum(weights) for weight in weights]
+
+
+def top_p(chances: list[float], p: float) -> list[float]:
+    """Of chances sorted from high to low, keep the fewest that add up to p or more.
+
+    Set the others to 0, and scale the kept ones to add up to 1.
+    [0.5, 0.3, 0.2] with p = 0.7  ->  [0.625, 0.375, 0.0]
+    """
+    kept: list[float] = []
+    for chance in chances:
+        kept.append(chance if sum(kept) < p else 0.0)
+    return [chance / sum(kept) for chance in kept]
+
+
+def pad_left(rows: list[list[int]], padding: int) -> list[list[int]]:
+    """Make every row as long as the longest, so that they all end in the same column.
+
+    [[7], [8, 9]] with padding 0  ->  [[0, 7], [8, 9]]
+    """
+    longest = max(len(row) for row in rows)
+    return [[padding] * (longest - len(row)) + row for row in rows]
