@@ -17,7 +17,7 @@ from storylm.corpus.stories import (
     save_corpus,
 )
 from storylm.errors import CourseError, command
-from storylm.files import locked
+from storylm.locks import rewriting
 from storylm.store.runs import RUNS
 from storylm.views.scores import CORPUS_NAMES, practice_notice
 from storylm.views.terminal import heading, line, notice, progress_bar, say
@@ -40,9 +40,11 @@ def choose_source(options: argparse.Namespace) -> Source | None:
         return Source("files", None, paths, options.field, options.encoding)
     if options.source == "practice":
         return Source("practice")
+    earlier = None if options.source else recorded_corpus(options.data)
+    if options.mib and earlier and earlier.source.kind != "tinystories":
+        raise CourseError(f"{options.data} holds other stories.\nAdd --source tinystories.")
     if options.source or options.mib:
         return Source("tinystories", options.mib or download.DEFAULT_MIB)
-    earlier = recorded_corpus(options.data)
     return earlier.source if earlier else None
 
 
@@ -109,7 +111,7 @@ def main(arguments: list[str]) -> str:
     data: Path = options.data
 
     heading("Day 1: the stories")
-    with locked(data):
+    with rewriting(data):
         repeating = not (options.paths or options.source or options.mib)
         corpus = build(choose_source(options), data, repeating)
 

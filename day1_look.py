@@ -32,6 +32,7 @@ def parse(arguments: list[str]) -> argparse.Namespace:
         help="hub names or tokenizer.json files (default: GPT-2, BERT, T5); put sentences first",
     )
     parser.option("--file", Path, "PATH", "compare on a whole file instead of sentences")
+    script.add_reading_options(parser)
     parser.flag("--quirks", "see the odd things that tokenizers do")
     parser.flag("--sweep", "try other vocabulary sizes")
     options = parser.parse_intermixed_args(arguments)
@@ -65,7 +66,8 @@ def main(arguments: list[str]) -> str:
     if options.trace:
         lab.show_trace(data, tokenizer, *script.texts([f" {options.trace}"]))
     if comparing:
-        texts = Reader().documents([options.file]) if options.file else sentences or TOUR[1:]
+        reader = Reader(options.field, options.encoding)
+        texts = reader.documents([options.file]) if options.file else sentences or TOUR[1:]
         lab.show_comparison(data, tokenizer, options.compare or (), texts, bool(options.file))
     if options.quirks:
         lab.show_quirks(data, tokenizer)

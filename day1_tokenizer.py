@@ -6,7 +6,7 @@ from pathlib import Path
 from storylm import script
 from storylm.corpus.stories import check_corpus, read_stories
 from storylm.errors import command
-from storylm.files import locked
+from storylm.locks import rewriting
 from storylm.store.runs import open_run
 from storylm.tokens import tokenizer as bpe
 from storylm.tokens.stage import TokenizerRecord, save_tokenizer
@@ -38,7 +38,7 @@ def main(arguments: list[str]) -> str:
     min_frequency = options.min_frequency or bpe.DEFAULT_MIN_FREQUENCY
 
     heading("Day 1: the tokenizer")
-    with locked(data):
+    with rewriting(data):
         corpus = check_corpus(data)
         if options.init_from:
             tokenizer = open_run(options.init_from).tokenizer()

@@ -7,7 +7,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING
 
 from storylm import script
-from storylm.errors import DEFAULT_DATA, command
+from storylm.errors import DEFAULT_DATA, command, without
 from storylm.recipes import PRESETS, TRICKS
 from storylm.script import positive, whole
 from storylm.store.frozen import check_frozen
@@ -91,7 +91,7 @@ def train(order: "Order", options: argparse.Namespace, same: list[str]) -> str |
         show_plan(run, order.frozen, execution)
         if run.record.minutes:
             line(f"The same run as a fixed command:  {order.fixed_command(run.record.recipe)}")
-        with explaining_memory(script.without(same, "--micro-batch"), execution.micro_batch):
+        with explaining_memory(same, execution.micro_batch):
             session = Session(run, order.frozen, execution)
             for note in order.notes + session.notes:
                 notice(note)
@@ -128,13 +128,14 @@ def main(arguments: list[str]) -> str | None:
     from storylm.training import ranks
     from storylm.training.experiments import MEMORISING_STEPS
     from storylm.training.opening import Order
-    from storylm.training.planning import Machine, Request
+    from storylm.training.planning import Machine, Request, explaining_memory
     from storylm.views.experiments import show_memorising, show_reproduction
 
     request = Request(**{f.name: getattr(options, f.name) for f in dataclasses.fields(Request)})
     how = {name: getattr(options, name) for name in ("threads", "micro_batch", "compile")}
     machine = Machine.choose(options.device, options.precision, **how)
-    with ranks.joined(machine.device):
+    same = without(arguments, "--fresh", "--stop-after")
+    with ranks.joined(machine.device), explaining_memory(same, machine.most_windows):
         if options.reproduce and (options.run or not request.given()):
             run = open_run(options.run)
             show_reproduction(run, run.frozen_data(options.data))
@@ -147,7 +148,7 @@ def main(arguments: list[str]) -> str | None:
             recipe = dataclasses.replace(order.recipe, steps=options.steps or MEMORISING_STEPS)
             show_memorising(recipe, order.frozen, order.checked_execution(recipe))
             return command("day3_train", data=order.frozen.folder)
-        return train(order, options, script.without(arguments, "--fresh", "--stop-after"))
+        return train(order, options, same)
 
 
 if __name__ == "__main__":

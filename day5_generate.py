@@ -7,11 +7,13 @@ from collections.abc import Sequence
 
 from storylm import script
 from storylm.corpus.stories import story_file
-from storylm.errors import command
+from storylm.errors import CourseError, command
 from storylm.sampling.settings import OPENINGS, Sampler
 from storylm.store.runs import open_run
 from storylm.views.scores import introduce
 from storylm.views.terminal import heading, notice
+
+MOST_PROMPTS = 500  # each needs its own cache
 
 
 def parse(arguments: list[str]) -> tuple[argparse.Namespace, Sampler]:
@@ -46,6 +48,10 @@ def main(arguments: list[str]) -> str:
     options, sampler = parse(arguments)
     run = open_run(options.run)
     prompts = script.texts(options.prompts)
+    if len(prompts) > MOST_PROMPTS:
+        raise CourseError(
+            f"That is {len(prompts):,} prompts.\nGive {MOST_PROMPTS} at most at a time."
+        )
     corpus = story_file(run.frozen_data(options.data).folder, "train") if options.copied else None
 
     from storylm.device import choose_device

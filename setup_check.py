@@ -7,10 +7,13 @@ import sys
 from collections.abc import Iterator
 from pathlib import Path
 
-from storylm import script
-from storylm.analysis.setup import STEP_TOLERANCE, one_step, versions
-from storylm.errors import CourseError, command
-from storylm.views.terminal import heading, line, say
+try:
+    from storylm import script
+    from storylm.analysis.setup import STEP_TOLERANCE, one_step, versions
+    from storylm.errors import CourseError, command
+    from storylm.views.terminal import heading, line, say
+except ImportError as missing:
+    sys.exit(f"PROBLEM: {missing}. Run this through uv:  uv run python setup_check.py")
 
 DISK_NEEDED = 500_000_000
 

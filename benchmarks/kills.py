@@ -36,7 +36,9 @@ def finish(stage: str, folder: Path) -> float:
 def outcome(folder: Path) -> object:
     """Every data file, and the run's weights and log without its times."""
     paths = (path for path in (folder / "data").rglob("*") if path.is_file())
-    files = {path.relative_to(folder): path.read_bytes() for path in paths if path.name != ".lock"}
+    files = {
+        path.relative_to(folder): path.read_bytes() for path in paths if ".lock" not in path.name
+    }
     if not (folder / "run").exists():
         return files
     rows = [

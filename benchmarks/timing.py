@@ -1,12 +1,14 @@
 """Training one contender, alone and in a new process, and scoring it."""
 
 import multiprocessing
+import time
 from concurrent.futures import ProcessPoolExecutor
 from dataclasses import dataclass
 from pathlib import Path
 from typing import cast
 
 import numpy as np
+import psutil
 
 from benchmarks.classic import Classic, train_classic
 from storylm.device import reuse_memory
@@ -50,10 +52,18 @@ def train_and_score(family: str, settings: Recipe | Classic, data: Path, precisi
     return Result(family, label, seconds, score.bits_per_byte)
 
 
+def stolen_seconds() -> float:
+    """On a shared virtual machine: how long the host has kept each core from us."""
+    return float(getattr(psutil.cpu_times(), "steal", 0)) / (psutil.cpu_count() or 1)
+
+
 def timed(family: str, settings: Recipe | Classic, data: Path, precision: str = "auto") -> Result:
+    stolen, started = stolen_seconds(), time.monotonic()
     with ProcessPoolExecutor(1, multiprocessing.get_context("spawn")) as pool:
         result = pool.submit(train_and_score, family, settings, data, precision).result()
-    print_row(*result.cells())
+    share = (stolen_seconds() - stolen) / (time.monotonic() - started)
+    warning = f" (disturbed: {share:.0%} of the CPU went elsewhere)" * (share > 0.05)
+    print_row(family, result.settings + warning, *result.cells()[2:])
     return result
 
 

@@ -17,15 +17,16 @@ class Precision:
     reason: str
 
 
-def choose_device(asked: str = "auto") -> torch.device:
-    """CUDA, then MPS, then the CPU."""
+def devices() -> list[str]:
+    """Those that are here, best first."""
     present = {"cuda": torch.cuda.is_available(), "mps": torch.backends.mps.is_available()}
-    present["cpu"] = True
-    if asked == "auto":
-        return torch.device(next(name for name in present if present[name]))
-    if not present[asked]:
+    return [*(name for name in present if present[name]), "cpu"]
+
+
+def choose_device(asked: str = "auto") -> torch.device:
+    if asked not in ("auto", *devices()):
         raise CourseError(f"PyTorch finds no {asked} device here.\nUse --device auto, or cpu.")
-    return torch.device(asked)
+    return torch.device(devices()[0] if asked == "auto" else asked)
 
 
 def device_name(device: torch.device) -> str:

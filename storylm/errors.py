@@ -4,6 +4,7 @@ import os
 import re
 import shlex
 import sys
+from collections.abc import Sequence
 from pathlib import Path
 
 DEFAULT_DATA = Path("data")
@@ -40,3 +41,14 @@ def command(name: str, *arguments: object, data: Path = DEFAULT_DATA) -> str:
     if data != DEFAULT_DATA:
         arguments = (*arguments, "--data", data)
     return " ".join([program, *map(quoted, arguments)])
+
+
+def without(arguments: Sequence[str], *names: str) -> list[str]:
+    """A command's arguments, less some options and their values."""
+    kept, dropping = [], False
+    for argument in arguments:
+        if argument.startswith("--"):
+            dropping = argument.split("=")[0] in names
+        if not dropping:
+            kept.append(argument)
+    return kept

@@ -11,12 +11,9 @@ from collections.abc import Callable, Iterator
 from pathlib import Path
 from typing import Any, TypeVar
 
-import filelock
-
 from storylm.errors import CourseError
 
 FORMAT_VERSION = 1
-LOCK = ".lock"
 Record = TypeVar("Record")
 
 
@@ -108,28 +105,6 @@ def check_unchanged(path: Path, expected: str, rebuild: str) -> None:
             with_lf.update(line.replace(b"\r\n", b"\n"))
     cause = " (its line endings are now CRLF)" if with_lf.hexdigest() == expected else ""
     raise CourseError(f"{path} has changed since Day 1 wrote it{cause}.\nRebuild it:  {rebuild}")
-
-
-@contextlib.contextmanager
-def locked(folder: Path) -> Iterator[None]:
-    """Be the folder's only writer. The system frees the lock if this process is killed."""
-    is_new = not folder.exists()
-    folder.mkdir(parents=True, exist_ok=True)
-    lock = filelock.FileLock(folder / LOCK)
-    try:
-        lock.acquire(timeout=0.5)
-    except filelock.Timeout:
-        raise CourseError(
-            f"Another storylm process is working in {folder}.\n"
-            "Wait for it to finish, or stop it with Ctrl-C, then run this command again."
-        ) from None
-    try:
-        yield
-    finally:
-        unused = is_new and [path.name for path in folder.iterdir()] == [LOCK]
-        lock.release()
-        if unused:  # refused input leaves nothing behind
-            shutil.rmtree(folder, ignore_errors=True)
 
 
 @contextlib.contextmanager

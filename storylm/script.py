@@ -7,7 +7,7 @@ import io
 import math
 import os
 import sys
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Sequence
 from pathlib import Path
 from typing import NoReturn
 
@@ -117,6 +117,10 @@ def add_source_options(parser: Parser) -> None:
         help="your own files or folders: .txt, .md, .jsonl, .json or .csv, gzipped or not",
     )
     parser.option("--mib", whole(1), "N", "MiB of TinyStories to fetch (default: 40; all: 2125)")
+    add_reading_options(parser)
+
+
+def add_reading_options(parser: Parser) -> None:
     parser.option("--field", str, "NAME", "the field or column that holds the text")
     parser.option("--encoding", encoding_name, "NAME", "the files' encoding (default: detected)")
 
@@ -136,7 +140,7 @@ def texts(arguments: Sequence[str]) -> list[str]:
     for argument in arguments:
         lines = [argument]
         if argument == "-":
-            lines = [text.strip("\r\n\ufeff") for text in typed_lines() if text.strip()]
+            lines = [text.strip("\r\n") for text in sys.stdin if text.strip()]
             if not lines:
                 raise CourseError("Standard input held no sentence.\nGive one on each line.")
         found += lines
@@ -145,25 +149,13 @@ def texts(arguments: Sequence[str]) -> list[str]:
     return found
 
 
-def typed_lines() -> Iterator[str]:
-    if isinstance(sys.stdin, io.TextIOWrapper):
-        sys.stdin.reconfigure(errors="surrogateescape")  # for check_text to explain
-    yield from sys.stdin
-
-
-def without(arguments: Sequence[str], *names: str) -> list[str]:
-    """A command's arguments, less some options and their values."""
-    kept, dropping = [], False
-    for argument in arguments:
-        if argument.startswith("--"):
-            dropping = argument.split("=")[0] in names
-        if not dropping:
-            kept.append(argument)
-    return kept
-
-
 class StoppedError(Exception):
     """Ctrl-C was handled, and the work is saved."""
+
+
+def is_closed_pipe(error: Exception) -> bool:
+    on_windows = os.name == "nt" and isinstance(error, OSError) and not error.filename
+    return isinstance(error, BrokenPipeError) or (on_windows and error.args[0] == errno.EINVAL)
 
 
 def explain(error: OSError) -> str:
@@ -183,13 +175,19 @@ def run(main: Main, arguments: list[str] | None = None) -> NoReturn:
     for stream in (sys.stdout, sys.stderr):
         if isinstance(stream, io.TextIOWrapper):  # an old console can't show Ġ, and must not crash
             stream.reconfigure(errors="backslashreplace")
+    if isinstance(
+        sys.stdin, io.TextIOWrapper
+    ):  # stray bytes get through, for check_text to explain
+        piped = None if sys.stdin.isatty() else "utf-8-sig"
+        sys.stdin.reconfigure(encoding=piped, errors="surrogateescape")
     try:
         if following := main(sys.argv[1:] if arguments is None else arguments):
             line(f"\nNext:  {following}", "bold")
         sys.stdout.flush()
-    except BrokenPipeError:  # the reader has seen enough, as with `| head`
-        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
     except (CourseError, OSError) as error:
+        if is_closed_pipe(error):  # the reader has seen enough, as with `| head`
+            os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+            sys.exit(0)
         message = explain(error) if isinstance(error, OSError) else str(error)
         print(harmless(message), file=sys.stderr)
         sys.exit(1)

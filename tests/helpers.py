@@ -77,7 +77,9 @@ def day_one(*source, vocab_size=512, data="data"):
 
 def snapshot(folder):
     files = (path for path in Path(folder).rglob("*") if path.is_file())
-    return {path.relative_to(folder): path.read_bytes() for path in files if path.name != ".lock"}
+    return {
+        path.relative_to(folder): path.read_bytes() for path in files if ".lock" not in path.name
+    }
 
 
 def read_json(path):

@@ -62,6 +62,17 @@ def test_commands_are_spelled_the_way_the_learner_launched():
     assert not list(Path().iterdir())
 
 
+def test_piped_sentences_are_utf_8_on_any_console(frozen):
+    look, console = (*PROGRAM, "day1-look", "-"), {"PYTHONIOENCODING": "cp1252"}
+    result = process(*look, input="é".encode("utf-8-sig"), env=console)
+    assert "pieces <C3> <A9> ids" in result
+    assert "not text" in process(*look, input=b"Caf\xe9", status=1)
+
+
+def test_setup_check_explains_a_python_with_nothing_installed():
+    assert "PROBLEM: No module" in process(sys.executable, "-S", ROOT / "setup_check.py", status=1)
+
+
 def test_a_wrong_command_gets_a_suggestion():
     assert "storylm day3-train" in storylm("day3-trian", status=2)
 

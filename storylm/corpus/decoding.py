@@ -87,10 +87,19 @@ def likely_encoding(start: bytes) -> str:
     return "utf-8"
 
 
+def speaks_for_itself(path: Path, start: bytes) -> bool:
+    """In a mixed folder, --encoding must not garble the files that are plainly Unicode."""
+    if start.startswith(tuple(BYTE_ORDER_MARKS)):
+        return True
+    return b"\0" not in start and b"\x1b" not in start and first_fault(path, "utf-8") is None
+
+
 def find_encoding(path: Path, asked: str | None) -> str:
     """Choose an encoding and prove it on the whole file, so that nothing is garbled later."""
     start = next(byte_blocks(path), b"")[:8192]
-    encoding = asked or likely_encoding(start)
+    encoding = likely_encoding(start)
+    if asked and not speaks_for_itself(path, start):
+        encoding = asked
     sample = start.decode(encoding, errors="replace")
     kind = next((kind for magic, kind in NOT_TEXT.items() if start.startswith(magic)), None)
     if kind or len(CONTROL.findall(sample)) > max(2, len(sample) / 25):

@@ -5,7 +5,7 @@ from collections import Counter
 from collections.abc import Iterator, Sequence
 from pathlib import Path
 
-from storylm.corpus import records
+from storylm.corpus import records, tables
 from storylm.corpus.decoding import find_encoding, open_text
 from storylm.corpus.documents import LONGEST_UNCUT_FILE, MARKER, between_markers, blocks, pages
 from storylm.errors import CourseError
@@ -42,6 +42,11 @@ class Reader:
                 raise CourseError(f"{path} does not exist.\nCheck the name.")
             if not (path.is_dir() or path.is_file()):
                 raise CourseError(f"{path} is a pipe or a device.\nSave the text to a file first.")
+            if any(path.resolve() == other.resolve() for other in skip):
+                raise CourseError(
+                    f"{path} is where the course writes its own files.\n"
+                    "Name the files in it that are yours, or keep your text in another folder."
+                )
             before = self.counts.total()
             for file in self.files_in(path, skip) if path.is_dir() else [path]:
                 yield from self.read(file)
@@ -100,7 +105,9 @@ class Reader:
                 notes.append("one long text, cut at paragraph breaks")
                 yield from pages(blocks(file))
 
-    def cells(self, path: Path, encoding: str, notes: list[str]) -> Iterator[records.Cell]:
+    def cells(
+        self, path: Path, encoding: str, chosen: str | None, notes: list[str]
+    ) -> Iterator[records.Cell]:
         with open_text(path, encoding) as file:
             if not any(block.strip() for block in blocks(file)):
                 return
@@ -108,15 +115,15 @@ class Reader:
             if kind_of(path) == ".json":
                 yield from records.json_cells(file, path)
             elif kind_of(path) in (".csv", ".tsv"):
-                yield from records.csv_cells(file, path, self.field, notes)
+                yield from tables.csv_cells(file, path, self.field, chosen, notes)
             else:
                 yield from records.jsonl_cells(file, path)
 
     def read_records(self, path: Path, encoding: str, notes: list[str]) -> Iterator[str]:
-        field = records.choose_field(self.cells(path, encoding, []), path, self.field)
+        field = records.choose_field(self.cells(path, encoding, None, []), path, self.field)
         notes.append(f"field {field!r}" if field else "a list of texts")
         empty, others = 0, set()
-        for name, value in self.cells(path, encoding, notes):
+        for name, value in self.cells(path, encoding, field, notes):
             if name.casefold() != field:
                 others.add(name.casefold())
                 continue

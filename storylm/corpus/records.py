@@ -1,7 +1,5 @@
-"""Finding the text in files of records: JSON, JSON Lines and CSV."""
+"""Reading JSON and JSON Lines, and finding which field of some records holds the text."""
 
-import csv
-import itertools
 import json
 import re
 from collections import Counter
@@ -16,7 +14,6 @@ from storylm.errors import CourseError
 
 DEEPEST_JSON = 64
 USUAL_FIELDS = ("text", "story", "content", "body", "document")
-COLUMN_NAME = re.compile(r"|#|[^\W\d][\w./-]*( [\w/()#:-]+){0,2}(?<!\.)")  # or no name at all
 BARE = ""  # the field of a record that is just a string
 
 Cell = tuple[str, str]  # a field's name, and one value of it
@@ -114,74 +111,16 @@ def json_cells(file: TextIO, path: Path) -> Iterator[Cell]:
         raise CourseError(f"{path} is not valid JSON ({cause}).\nMend it there.") from None
 
 
-def filled(row: list[str]) -> int:
-    return sum(bool(cell.strip()) for cell in row)
-
-
-def find_header(rows: list[list[str]], wanted: tuple[str, ...]) -> int | None:
-    """The row that names the columns. Titles and blank rows may stand above it."""
-    for number, row in enumerate(rows[:20]):
-        if any(cell.strip().casefold() in wanted for cell in row) and (
-            filled(row) > 1 or max(map(filled, rows[number : number + 3])) == 1
-        ):
-            return number
-    widths = Counter(filled(row) for row in rows if filled(row))
-    usual = widths.most_common(1)[0][0] if widths else 1
-    for number, row in enumerate(rows[:20]):
-        if filled(row) >= usual:
-            return number if all(COLUMN_NAME.fullmatch(cell.strip()) for cell in row) else None
-    return None
-
-
-def find_layout(start: list[str], path: Path, field: str | None) -> tuple[str, int]:
-    """The delimiter and the header's row: those under which the file makes the best table."""
-    wanted = (field.strip().casefold(),) if field else USUAL_FIELDS
-    layouts = []
-    for delimiter in ",;\t|":
-        rows = list(csv.reader(start, delimiter=delimiter, skipinitialspace=True))
-        if (header := find_header(rows, wanted)) is not None:
-            named = any(cell.strip().casefold() in wanted for cell in rows[header])
-            layouts.append(((named, filled(rows[header]), -header), delimiter, header))
-    if not layouts:
-        raise CourseError(f"{path} has no header row.\nAdd one, with the stories under: text")
-    _, delimiter, header = max(layouts, key=lambda layout: layout[0])
-    return delimiter, header
-
-
-def csv_cells(file: TextIO, path: Path, field: str | None, notes: list[str]) -> Iterator[Cell]:
-    csv.field_size_limit(LONGEST_DOCUMENT)
-    rest = lines(file, path)
-    start = list(itertools.islice(rest, 200))
-    line = 1
-    try:
-        delimiter, header = find_layout(start, path, field)
-        text = itertools.chain(start, rest)
-        rows = csv.reader(text, delimiter=delimiter, skipinitialspace=True, strict=True)
-        if titles := sum(bool(filled(row)) for row in itertools.islice(rows, header)):
-            notes.append(f"{titles} title row(s) above the header left out")
-        header_row = next(rows)
-        names = [name.strip() or f"column {n}" for n, name in enumerate(header_row, 1)]
-        line = rows.line_num + 1
-        for row in rows:
-            if filled(row[len(names) :]):
-                raise csv.Error(f"{len(row)} cells under {len(names)} column names")
-            if row == header_row:  # two exports, pasted together
-                notes.append("a repeated header left out")
-            elif filled(row):
-                yield from itertools.zip_longest(names, row[: len(names)], fillvalue="")
-            line = rows.line_num + 1
-    except csv.Error as error:
-        raise CourseError(
-            f"{path}, line {line:,}, does not fit the table ({error}).\n"
-            'Put "quotes" around each text, and double the quotes inside it.'
-        ) from None
+def is_prose(value: str) -> bool:
+    """As against an id or an address. Chinese and Japanese prose has no spaces."""
+    return " " in value.strip() or not value.isascii()
 
 
 def choose_field(cells: Iterable[Cell], path: Path, asked: str | None) -> str:
     """The field that was asked for, or else the only one that can hold the text."""
     sizes: Counter[str] = Counter()
     for name, value in cells:
-        sizes[name.casefold()] += len(value) if " " in value.strip() else min(len(value), 1)
+        sizes[name.casefold()] += len(value) if is_prose(value) else min(len(value), 1)
         if len(sizes) > 1000:
             raise CourseError(f"{path} has over 1,000 field names.\nSave it as a list of records.")
     largest = max(sizes.values(), default=0)
@@ -193,8 +132,8 @@ def choose_field(cells: Iterable[Cell], path: Path, asked: str | None) -> str:
         return BARE  # no text at all, which the caller reports
     else:
         fields = [name for name, size in sizes.items() if size > largest / 4]
-        usual = [name for name in fields if name.split(".")[-1] in USUAL_FIELDS]
-        fields = usual or fields
+        usual = [name for name in +sizes if name.split(".")[-1] in USUAL_FIELDS]
+        fields = [name for name in fields if name in usual] or fields + usual
     if len(fields) == 1:
         return fields[0]
     problem = f"has no single field named {asked}" if asked else "has several fields of text"

@@ -39,6 +39,7 @@ class Index:
     checkpoints: list[Checkpoint]  # oldest first
     latest: int | None
     best: int | None
+    recipe: dict[str, Any]  # its essentials, so that an edit of run.json is noticed
 
 
 def weights_sha256(weights: Tensors) -> str:
@@ -56,18 +57,27 @@ def serialised(tensors: Tensors) -> bytes:
 
 
 def read_index(run: Run) -> Index:
-    def build(checkpoints: Any, latest: int, best: int | None) -> Index:
-        return Index([Checkpoint(**fields) for fields in checkpoints], latest, best)
+    def build(checkpoints: Any, **rest: Any) -> Index:
+        return Index([Checkpoint(**fields) for fields in checkpoints], **rest)
 
-    path = run.folder / "checkpoints" / "index.json"
-    return read_record(path, build, run.start_over) if path.exists() else Index([], None, None)
+    path, recipe = run.folder / "checkpoints" / "index.json", run.record.recipe.essentials()
+    saved = list(path.parent.glob("[0-9]*"))  # a crash can leave the very first one unlisted
+    if not (path.exists() or len(saved) > 1 or (run.folder / "summary.json").exists()):
+        return Index([], None, None, recipe)
+    index = read_record(path, build, run.start_over)
+    if index.recipe != recipe:
+        raise CourseError(
+            f"The recipe in {run.folder / 'run.json'} was edited after its checkpoints were saved."
+            f"\nChange it back to {index.recipe}, and use options to train another recipe."
+        )
+    return index
 
 
 def save_checkpoint(
     run: Run, step: int, seconds: float, val_loss: float | None, parts: dict[str, Tensors]
 ) -> None:
     """Write a new folder, then the index, and only then delete what is no longer needed."""
-    home = run.folder / "checkpoints"
+    home, index = run.folder / "checkpoints", read_index(run)
     scratch, files = home / ".unfinished", {}
     try:
         for name, tensors in parts.items():
@@ -77,12 +87,12 @@ def save_checkpoint(
         move_into_place(scratch, home / str(step))
     finally:
         shutil.rmtree(scratch, ignore_errors=True)
-    known = [earlier for earlier in read_index(run).checkpoints if earlier.step < step]
+    known = [earlier for earlier in index.checkpoints if earlier.step < step]
     known.append(Checkpoint(step, seconds, val_loss, files))
     scores = [(one.val_loss, one.step) for one in known if one.val_loss is not None]
     best = min(scores)[1] if scores else None
     kept = [one for one in known if one.step == best or one in known[-2:]]
-    write_record(home / "index.json", Index(kept, step, best))
+    write_record(home / "index.json", Index(kept, step, best, index.recipe))
     for folder in home.iterdir():
         if folder.name.isdecimal() and int(folder.name) not in [one.step for one in kept]:
             shutil.rmtree(folder, ignore_errors=True)

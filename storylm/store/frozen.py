@@ -10,13 +10,12 @@ from storylm.corpus.stories import SPLITS, Corpus, check_corpus, read_stories
 from storylm.errors import CourseError, command
 from storylm.files import (
     FORMAT_VERSION,
-    LOCK,
     building,
     check_unchanged,
     check_version,
     fingerprint,
-    locked,
 )
+from storylm.locks import LOCK, locked, rewriting
 from storylm.tokens.stage import TokenizerRecord, check_tokenizer
 from storylm.tokens.token_files import Tokens, open_tokens, stories_in, write_tokens
 from storylm.tokens.tokenizer import Tokenizer
@@ -103,7 +102,7 @@ def round_trip(data: Path, token_file: Path, tokenizer: Tokenizer) -> int:
 def freeze(data: Path) -> Manifest:
     """Write the token files and FROZEN.txt. Until every check has passed, nothing changes."""
     check_corpus(data)  # before the lock, which would create a mistyped folder
-    with locked(data), building(data, last=FROZEN) as scratch:
+    with rewriting(data), building(data, last=FROZEN) as scratch:
         corpus = check_corpus(data)
         tokenizer, record = check_tokenizer(data, corpus)
         facts: dict[str, object] = {"source": corpus.source.kind}

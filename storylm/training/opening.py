@@ -8,7 +8,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from storylm.errors import CourseError, command
-from storylm.files import locked
+from storylm.locks import in_use, locked
 from storylm.recipes import Recipe
 from storylm.store.checkpoints import Trained, load_trained, weights_sha256
 from storylm.store.frozen import Frozen
@@ -143,6 +143,7 @@ class Order:
         folder = folder or self.default_folder()
         with contextlib.ExitStack() as stack:
             if ranks.rank() == 0:
+                stack.enter_context(in_use(self.frozen.folder))
                 self.prepare(folder, fresh, stack)
             ranks.wait_for_all()
             yield open_run(folder)

@@ -11,7 +11,7 @@ import psutil
 import torch
 
 from storylm.device import choose_device, is_out_of_memory, probe_bf16
-from storylm.errors import CourseError, command
+from storylm.errors import CourseError, command, without
 from storylm.recipes import LADDER, PRESETS, TRICKS, Recipe, Shape, sized
 from storylm.store.frozen import Frozen
 from storylm.store.runs import Execution, RunRecord
@@ -127,6 +127,10 @@ class Machine:
         bf16 = probe_bf16(chosen).bf16 if precision == "auto" else precision == "bf16"
         return cls(chosen.type, bf16, threads or torch.get_num_threads(), **rest)
 
+    @property
+    def most_windows(self) -> int:
+        return self.micro_batch or (32 if self.device == "cuda" else 16)
+
     def execution(self, recipe: Recipe) -> Execution:
         if recipe.batch < ranks.count():
             raise CourseError(
@@ -134,7 +138,7 @@ class Machine:
                 f"Use fewer ranks, or --batch {ranks.count()}."
             )
         windows = -(-recipe.batch // ranks.count())
-        micro_batch = min(windows, self.micro_batch or (32 if self.device == "cuda" else 16))
+        micro_batch = min(windows, self.most_windows)
         return Execution(
             self.device, self.bf16, self.threads, micro_batch, ranks.count(), self.compile
         )
@@ -177,7 +181,9 @@ def explaining_memory(arguments: list[str], micro_batch: int) -> Iterator[None]:
     except (RuntimeError, MemoryError) as error:
         if not is_out_of_memory(error):
             raise
-        smaller = command("day3_train", *arguments, "--micro-batch", micro_batch // 2)
+        smaller = command(
+            "day3_train", *without(arguments, "--micro-batch"), "--micro-batch", micro_batch // 2
+        )
         fix = f"The same tokens per step, in smaller parts:  {smaller}"
         if micro_batch == 1:
             fix = "Even one window is too much. Choose a smaller --width or fewer --layers."

@@ -7,6 +7,8 @@ from collections.abc import Iterator
 import torch
 from torch import Tensor, distributed
 
+from storylm.errors import CourseError
+
 
 def rank() -> int:
     return distributed.get_rank() if is_shared() else 0
@@ -26,6 +28,11 @@ def joined(device: str) -> Iterator[None]:
     if int(os.environ.get("WORLD_SIZE", "1")) == 1 or "LOCAL_RANK" not in os.environ:
         yield
         return
+    here = int(os.environ.get("LOCAL_WORLD_SIZE", "1"))
+    if device == "mps" or (device == "cuda" and here > torch.cuda.device_count()):
+        raise CourseError(
+            f"{here} ranks need a CUDA GPU each, or the CPU.\nUse fewer ranks, or --device cpu."
+        )
     if device == "cuda":
         torch.cuda.set_device(int(os.environ["LOCAL_RANK"]))
     distributed.init_process_group("nccl" if device == "cuda" else "gloo")

@@ -7,7 +7,7 @@ from storylm.errors import CourseError, command
 from storylm.store.frozen import check_frozen
 from storylm.tutor import workbook
 from storylm.tutor.examiner import examine
-from storylm.tutor.exercises import ALL, BY_NAME, DAYS, Exercise, of_day
+from storylm.tutor.exercises import DAYS, Exercise, by_name, of_day
 from storylm.tutor.lessons import PAGES, show_lesson
 from storylm.tutor.progress import NOT_STARTED, PASSED, WRONG, Progress, course_status
 from storylm.tutor.quiz import run_quiz
@@ -64,7 +64,7 @@ def check(arguments: list[str]) -> str:
     parser.add_argument("day", nargs="?", type=int, choices=DAYS, help="default: every day")
     options = parser.parse_args(arguments)
     heading(f"Day {options.day}'s exercises" if options.day else "All the exercises")
-    if NOT_STARTED in mark_and_record(of_day(options.day) if options.day else list(ALL)):
+    if NOT_STARTED in mark_and_record(of_day(options.day)):
         say("To start one, open its file in any editor and replace its last line.")
         return command("check", *arguments)
     return str(course_status(options.data)["next"])
@@ -72,8 +72,8 @@ def check(arguments: list[str]) -> str:
 
 def named_exercise(name: str, about: str | None, arguments: list[str]) -> Exercise:
     parser = script.Parser(name, about)
-    parser.add_argument("name", choices=BY_NAME, metavar="NAME", help=", ".join(BY_NAME))
-    return BY_NAME[parser.parse_args(arguments).name]
+    parser.add_argument("name", choices=by_name(), metavar="NAME", help=", ".join(by_name()))
+    return by_name()[parser.parse_args(arguments).name]
 
 
 def hint(arguments: list[str]) -> str:
@@ -143,7 +143,7 @@ def mine(arguments: list[str]) -> str:
     options = parser.parse_args(arguments)
     frozen = check_frozen(options.data)
     heading("First, all your exercises")
-    if NOT_STARTED in mark_and_record(list(ALL)):
+    if NOT_STARTED in mark_and_record(of_day()):
         raise CourseError(
             f"This needs every exercise to pass.\nSee what is next:  {command('status')}"
         )

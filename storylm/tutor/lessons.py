@@ -69,6 +69,6 @@ def show_lesson(page: str, paged: bool) -> None:
     if not (paged and sys.stdout.isatty() and sys.stdin.isatty()):
         print(text, end="")
     elif shutil.which("less") and not os.environ.get("PAGER"):
-        pydoc.pipepager(text, "less -R -X '-PsSpace for more, b for back, q to quit'")
+        pydoc.pipepager(text, 'less -R -X "-PsSpace for more, b for back, q to quit"')
     else:
         pydoc.pager(re.sub(r"\x1b\[[0-9;]*m", "", text))  # other pagers may not know colour

@@ -25,7 +25,7 @@ from storylm.tokens.tokenizer import END, letters_to_bytes
 from storylm.training.evaluation import validation_loss
 from storylm.training.planning import check_enough_tokens
 from storylm.tutor import workbook
-from storylm.tutor.exercises import ALL
+from storylm.tutor.exercises import of_day
 from storylm.tutor.marking import load_function
 from storylm.views.pieces import spell
 from storylm.views.terminal import heading, progress_bar, say
@@ -36,7 +36,7 @@ STORY_TOKENS = 50
 
 
 def learners_functions() -> SimpleNamespace:
-    paths = {exercise.name: workbook.path_of(exercise) for exercise in ALL}
+    paths = {exercise.name: workbook.path_of(exercise) for exercise in of_day()}
     return SimpleNamespace(
         **{n: load_function(p.read_bytes(), str(p), n) for n, p in paths.items()}
     )

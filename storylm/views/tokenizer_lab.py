@@ -136,7 +136,7 @@ def show_quirks(data: Path, tokenizer: Tokenizer) -> None:
     say(
         f"{(counts[1:SMALLEST_VOCABULARY] == 0).sum()} of the 256 bytes never occur alone, and "
         f"{sum(counts[token] < 5 for token in merged)} merged entries occur fewer than 5 times: "
-        "most were only a step on the way to a longer one. The model learns almost nothing about them."
+        "most were only a step on the way to a longer one. The model hardly learns them."
     )
     columns({"piece": pieces(tokenizer, merged[:8]), "times": list(counts[merged[:8]])})
     line()

@@ -83,6 +83,27 @@ def test_spreadsheet_habits(content):
     assert read("a.csv", content) == TEXTS
 
 
+def test_data_is_not_mistaken_for_a_header_or_a_delimiter():
+    rows = [("id", "kind", "tale"), *((n, "text", text) for n, text in enumerate(TEXTS))]
+    assert read("a.csv", table(rows)) == TEXTS
+    assert read("a.tsv", "text\nOne, two.\nThree, four.\n") == ["One, two.", "Three, four."]
+
+
+def test_text_with_no_spaces_is_still_the_text():
+    record = {"date": "2020-01-01 10:00", "text": "むかしむかし、あるところに"}
+    assert read("a.json", json.dumps([record])) == [record["text"]]
+
+
+def test_an_encoding_leaves_unicode_files_alone():
+    for saved in ("utf-8", "utf-8-sig", "utf-16", "mac-roman"):
+        assert read("a.txt", "A café.".encode(saved), encoding="mac-roman") == ["A café."]
+
+
+def test_only_a_new_source_replaces_the_stories(frozen):
+    assert "--source tinystories" in storylm("day1-data", "--mib", 5, status=1)
+    assert "its own files" in storylm("day1-data", "--from", "data", status=1)
+
+
 def test_json_shapes():
     assert read("a.json", json.dumps(TEXTS)) == TEXTS
     assert read("a.json", CLEAN["jsonl"]) == TEXTS
@@ -131,6 +152,7 @@ def test_other_old_encodings_are_not_guessed(text, encoding):
         ("a.json", b"[" * 100_000, "nested"),
         ("a.jsonl", b"[" * 100_000, "nested"),
         ("a.csv", b"id,text\n1,Hello, you\n", "line 2"),
+        ("a.csv", b"id,text\n1,First part\nSecond part\n", "line 3"),
         ("a.csv", b'id,text\n1,"Never closed\n2,Next\n', "line 2"),
         ("a.csv", table(ROWS[1:]).encode(), "no header"),
         ("a.txt", marked(["A short one."] * 10).encode(), "10 training documents"),

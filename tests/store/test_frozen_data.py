@@ -8,7 +8,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from storylm.errors import CourseError
-from storylm.files import locked
+from storylm.locks import locked
 from storylm.store.frozen import Manifest, check_frozen, parse_manifest
 from storylm.tokens.tokenizer import Tokenizer
 

@@ -22,7 +22,7 @@ from helpers import (
     write_corpus,
 )
 
-from storylm.files import locked
+from storylm.locks import locked
 from storylm.store.runs import open_run
 from storylm.training import signals
 from storylm.training.loss import Objective
@@ -107,9 +107,11 @@ def test_a_real_second_process_is_refused_and_sigterm_saves(frozen):
             while not Path("runs/a/checkpoints/index.json").exists() and child.poll() is None:
                 time.sleep(0.05)
             assert "Another storylm process" in storylm(*words, status=1)
+            assert "Another storylm process" in storylm("day1-tokenizer", status=1)
         finally:
             child.terminate()
     assert child.returncode == 130
+    storylm("day1-tokenizer")
 
 
 @pytest.mark.parametrize("what", ["loss", "gradient"])
@@ -222,3 +224,13 @@ def test_newer_and_damaged_records_say_so(trained, name):
     assert "format version 2" in storylm("day5-generate", status=1)
     path.write_text("[")
     assert f"{path} is damaged" in storylm("day5-generate", status=1)
+
+
+def test_a_lost_index_or_an_edited_recipe_is_refused_and_deletes_nothing(trained):
+    record, resume = Path("runs/model/run.json"), ("day3-train", "--run", "runs/model")
+    record.write_text(record.read_text().replace('"steps": 300', '"steps": 900'))
+    assert "was edited" in storylm(*resume, status=1)
+    Path("runs/model/checkpoints/index.json").unlink()
+    before = snapshot("runs")
+    assert "index.json is missing" in storylm(*resume, status=1)
+    assert snapshot("runs") == before

@@ -6,13 +6,13 @@ import pytest
 from helpers import storylm
 
 from storylm.tutor import examiner, workbook
-from storylm.tutor.exercises import ALL, BY_NAME, DAYS
+from storylm.tutor.exercises import DAYS, by_name, of_day
 from storylm.tutor.marking import mark, mistaken
 from storylm.tutor.progress import NOT_STARTED, PASSED, WRONG
 from storylm.tutor.quiz import questions
 from storylm.tutor.trials import all_trials
 
-TRIALS = all_trials()
+ALL, BY_NAME, TRIALS = of_day(), by_name(), all_trials()
 each_exercise = pytest.mark.parametrize("exercise", ALL, ids=BY_NAME)
 
 
