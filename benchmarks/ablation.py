@@ -3,7 +3,6 @@
 import dataclasses
 import itertools
 import statistics
-import time
 from collections.abc import Callable
 from functools import partial
 from pathlib import Path
@@ -12,7 +11,7 @@ from typing import Any
 import torch
 from torch.utils.flop_counter import FlopCounterMode
 
-from benchmarks.timing import print_header, print_row, seconds_to_reach, timed
+from benchmarks.timing import clock, print_header, print_row, seconds_to_reach, timed
 from storylm.recipes import TRICKS, preset, sized
 from storylm.store.frozen import check_frozen
 from storylm.training.planning import Machine
@@ -45,9 +44,9 @@ def median_seconds(work: Callable[[], object], times: int) -> float:
     work()
     durations = []
     for _ in range(times):
-        started = time.perf_counter()
+        started = clock()
         work()
-        durations.append(time.perf_counter() - started)
+        durations.append(clock() - started)
     return statistics.median(durations)
 
 

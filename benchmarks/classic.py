@@ -1,7 +1,7 @@
 """The baseline: GPT-2's block and AdamW, as most courses teach them, written to be fast."""
 
 import math
-import time
+from collections.abc import Callable
 from dataclasses import dataclass
 
 import numpy as np
@@ -74,7 +74,9 @@ class ClassicGPT(nn.Module):
         return functional.linear(self.body(stream), self.tokens.weight)  # tied
 
 
-def train_classic(settings: Classic, tokens: Tokens, vocab_size: int) -> tuple[ClassicGPT, float]:
+def train_classic(
+    settings: Classic, tokens: Tokens, vocab_size: int, clock: Callable[[], float]
+) -> tuple[ClassicGPT, float]:
     torch.manual_seed(0)
     model, dice = ClassicGPT(settings, vocab_size), np.random.default_rng(0)
     groups = [
@@ -82,9 +84,9 @@ def train_classic(settings: Classic, tokens: Tokens, vocab_size: int) -> tuple[C
         for rank, decay in ((2, 0.1), (1, 0.0))
     ]
     optimizer = torch.optim.AdamW(groups, betas=(0.9, settings.beta2), fused=True)
-    step, warmed_at, started = 0, 0.0, time.perf_counter()
+    step, warmed_at, started = 0, 0.0, clock()
     while True:
-        elapsed = time.perf_counter() - started
+        elapsed = clock() - started
         done = step / settings.steps if settings.steps else elapsed / (settings.seconds or 1)
         if done >= 1:
             return model, elapsed

@@ -55,8 +55,6 @@ def race(data: Path, out: Path, short: bool) -> None:
     ours = {
         p: [timed(f"storylm, {p}", sized(*size), data, p) for size in sizes] for p in precisions
     }
-    for name in () if short else ("quick", "long"):
-        ours[precisions[0]].append(timed(f"storylm, {precisions[0]}", preset(name), data))
     rivals, others = {}, []
     if not short:
         rivals["the tutorial's CPU recipe"] = timed("the tutorial's CPU recipe", TUTORIAL, data)
@@ -79,3 +77,9 @@ def race(data: Path, out: Path, short: bool) -> None:
             f"{t:.1f} s, {rival.seconds / t:.1f} times less" if t else "not reached" for t in times
         ]
         print_row(name, f"{rival.seconds:.0f}", *cells)
+
+
+def presets(data: Path, out: Path, short: bool) -> None:
+    print_header("Presets", "Preset", "Layers x width, batch x context", "Seconds", "Bits per byte")
+    for name in ("smoke",) if short else ("quick", "long"):
+        timed(f"`{name}`", preset(name), data)

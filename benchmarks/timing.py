@@ -9,6 +9,7 @@ from typing import cast
 
 import numpy as np
 import psutil
+import torch
 
 from benchmarks.classic import Classic, train_classic
 from storylm.device import reuse_memory
@@ -32,19 +33,25 @@ class Result:
         return self.family, self.settings, f"{self.seconds:.1f}", f"{self.bits_per_byte:.3f}"
 
 
+def clock() -> float:
+    """The wall clock; but on one thread, CPU time, which leaves out what a busy host takes away."""
+    return time.process_time() if torch.get_num_threads() == 1 else time.perf_counter()
+
+
 def train_and_score(family: str, settings: Recipe | Classic, data: Path, precision: str) -> Result:
     frozen = check_frozen(data)
     tokens, size = frozen.tokens("train"), frozen.tokenizer.size
     if isinstance(settings, Classic):
         reuse_memory()  # the baselines get this trick too
-        classic, seconds = train_classic(settings, tokens, size)
+        classic, seconds = train_classic(settings, tokens, size, clock)
         model, label = cast(GPT, classic), str(settings)
     else:
         trainer = Trainer(
             settings, tokens, size, Machine.choose("cpu", precision).execution(settings)
         )
+        started = clock()
         list(train(trainer, settings.steps))
-        model, seconds = trainer.model, trainer.seconds
+        model, seconds = trainer.model, clock() - started
         label = (
             f"{settings.layers} x {settings.width}, {settings.batch} x 256, {settings.steps} steps"
         )
@@ -62,7 +69,9 @@ def timed(family: str, settings: Recipe | Classic, data: Path, precision: str = 
     with ProcessPoolExecutor(1, multiprocessing.get_context("spawn")) as pool:
         result = pool.submit(train_and_score, family, settings, data, precision).result()
     share = (stolen_seconds() - stolen) / (time.monotonic() - started)
-    warning = f" (disturbed: {share:.0%} of the CPU went elsewhere)" * (share > 0.05)
+    warning = f" (disturbed: {share:.0%} of the CPU went elsewhere)" * (
+        share > 0.05 and torch.get_num_threads() > 1
+    )
     print_row(family, result.settings + warning, *result.cells()[2:])
     return result
 

@@ -31,5 +31,10 @@ def test_the_week_runs_from_an_installed_copy(source):
     program = Path("venv", "Scripts" if os.name == "nt" else "bin", "storylm").absolute()
     Path("empty").mkdir()
     assert "--- 5 ---" in process(program, "week", "--preset", "smoke", cwd="empty")
+    assert "What a model sees" in process(program, "lesson", "1", cwd="empty")
+    answer = process(program, "solution", "count_pairs", cwd="empty").out
+    Path("empty/exercises/count_pairs.py").write_text(answer, "utf-8")
+    assert "1 of 3 passed" in process(program, "check", "1", cwd="empty")
+    assert "You got" in process(program, "quiz", "1", cwd="empty", input=b"a\n" * 9)
     assert not list(Path("venv").glob("**/site-packages/day1_data.py"))
     shutil.rmtree("venv")

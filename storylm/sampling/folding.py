@@ -71,7 +71,8 @@ class FoldedGPT:
             parts = (normalise(stream) @ block.query_key_value).reshape(
                 rows, 3, self.shape.heads, -1
             )
-            turned = (normalise(parts[:, :2]) * block.gains) @ self.rotations[place]
+            both = normalise(parts[:, :2]) * block.gains  # queries and keys
+            turned = (both.reshape(-1, both.shape[-1]) @ self.rotations[place]).reshape(both.shape)
             held.length += 1
             keys, values = (
                 held.keys.numpy()[:, :, : held.length],
@@ -84,7 +85,7 @@ class FoldedGPT:
             weights = np.exp(scores - scores.max(-1, keepdims=True))
             heard = weights @ values / weights.sum(-1, keepdims=True)
             stream += heard.reshape(rows, -1) @ block.output
-            both = normalise(stream) @ block.gate_up
-            half = both[:, :hidden] / 2  # SiLU(x) is x/2 * (1 + tanh(x/2)), which can't overflow
-            stream += (half * (1 + np.tanh(half)) * both[:, hidden:]) @ block.down
+            wide = normalise(stream) @ block.gate_up
+            half = wide[:, :hidden] / 2  # SiLU(x) is x/2 * (1 + tanh(x/2)), which can't overflow
+            stream += (half * (1 + np.tanh(half)) * wide[:, hidden:]) @ block.down
         return normalise(stream) @ self.output
