@@ -65,6 +65,8 @@ class Recipe:
     sampled_share: float = 0.9
     short_share: float = 0.5
     quick_norm: bool = True
+    quick_loss: bool = True
+    folded_blocks: bool = True
     batched_attention: bool = True
     reuse_memory: bool = True
 
@@ -97,6 +99,8 @@ TRICKS: dict[str, dict[str, Any]] = {
     "sampled-output": {"sampled_share": 0.0},
     "short-windows": {"short_share": 0.0},
     "quick-norm": {"quick_norm": False},
+    "quick-loss": {"quick_loss": False},
+    "folded-blocks": {"folded_blocks": False},
     "batched-attention": {"batched_attention": False},
     "reuse-memory": {"reuse_memory": False},
 }
@@ -117,8 +121,8 @@ def sized(layers: int, width: int, batch: int, steps: int) -> Recipe:
 # Layers, width, batch and steps.
 PRESETS = {
     "smoke": (1, 64, 4, 60),
-    "quick": (3, 128, 16, 1200),
-    "long": (5, 192, 16, 3000),
+    "quick": (3, 128, 16, 700),
+    "long": (5, 192, 16, 2100),
     "gpu": (8, 256, 32, 3000),
 }
 

@@ -22,7 +22,10 @@ def test_the_finished_run_still_means_the_same():
     assert weights_sha256(trained.model.state_dict()) == final_hash(run.folder)
     score = evaluate(trained.model, frozen.tokens("val"), frozen.corpus.val.bytes)
     assert score.bits_per_byte == pytest.approx(run.summary().val_bits_per_byte, abs=1e-4)
-    assert public.load().generate("Once upon", temperature=0, max_tokens=12) == 'Once upone.\nThen there was a frie'
+    assert (
+        public.load().generate("Once upon", temperature=0, max_tokens=12)
+        == "Once upone.\nThen there was a frie"
+    )
 
 
 def test_the_stopped_run_still_resumes():

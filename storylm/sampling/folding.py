@@ -12,7 +12,8 @@ from numpy.typing import NDArray
 from torch import Tensor, nn
 
 from storylm.model.cache import LayerCache
-from storylm.model.gpt import GPT, NORM_EPSILON, Block, Norm, rotate
+from storylm.model.gpt import GPT, NORM_EPSILON, Block, Norm
+from storylm.model.shortcuts import rotation_matrices
 
 Array = NDArray[np.float32]
 
@@ -57,12 +58,11 @@ class FoldedGPT:
     """Gives the logits of `model(tokens[:, None], seen, cache)`, for a model on the CPU."""
 
     def __init__(self, model: GPT) -> None:
-        self.shape = shape = model.shape
+        self.shape = model.shape
         self.embedding = array(model.embedding.weight)
         self.blocks = [FoldedBlock.of(block) for block in model.blocks if isinstance(block, Block)]
         self.output = fold(model.final_norm, model.output)
-        turns = model.cosines[:, None], model.sines[:, None]
-        self.rotations = array(rotate(torch.eye(shape.head_width), turns))  # a matrix a position
+        self.rotations = array(rotation_matrices(model))
 
     def __call__(self, tokens: list[int], seen: Tensor | None, cache: list[LayerCache]) -> Array:
         rows, place, hidden = len(tokens), cache[0].length, self.shape.hidden_width

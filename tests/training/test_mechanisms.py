@@ -122,12 +122,24 @@ def test_the_sampled_loss_estimates_the_full_one(trained, monkeypatch):
         picked, boosts = map(torch.tensor, picker.pick(targets, 0, step))
         assert len(picked) < 128
         places = torch.searchsorted(picked, torch.tensor(targets))
-        logits = loss.sampled_logits(stream, output, picked, boosts * boosted, places)
-        return float(loss.cross_entropy(logits, places))
+        return float(loss.output_loss(stream[0], output[picked], places[0], boosts * boosted))
 
     full = float(loss.cross_entropy(stream @ output.T, torch.tensor(targets)))
     with_boost, without = (np.mean([estimate(n, boosted) for n in range(50)]) for boosted in (1, 0))
     assert abs(with_boost - full) < 0.15 < full - without
+
+
+@pytest.mark.parametrize("boosted", [False, True])
+def test_quick_loss_gives_the_plain_loss_and_gradients(monkeypatch, boosted):
+    monkeypatch.setattr(loss, "ROWS_AT_ONCE", 16)
+    dice = torch.Generator().manual_seed(0)
+    inputs = [torch.randn(rows, 8, generator=dice, requires_grad=True) for rows in (41, 30)]
+    targets, boosts = torch.arange(41) % 30, torch.rand(30, generator=dice) if boosted else None
+    results = []
+    for form in (loss.output_loss, loss.QuickLoss.apply):
+        value = form(*inputs, targets, boosts)
+        results.append([value, *torch.autograd.grad(3 * value, inputs)])
+    torch.testing.assert_close(*results)
 
 
 def test_accumulating_gradients_matches_one_big_batch(frozen):

@@ -121,7 +121,7 @@ def test_a_bad_number_stops_the_run_and_spares_the_checkpoint(frozen, monkeypatc
 
     def spoil(trainer):
         if what == "loss":
-            trainer.objective.measure = lambda logits, targets: logits.mean() * math.nan
+            trainer.model.output.weight.data.fill_(math.nan)
         else:
             trainer.model.final_norm.gain.register_hook(lambda gradient: gradient + math.inf)
 
