@@ -3,6 +3,7 @@
 import dataclasses
 import itertools
 import statistics
+import time
 from collections.abc import Callable
 from functools import partial
 from pathlib import Path
@@ -11,29 +12,30 @@ from typing import Any
 import torch
 from torch.utils.flop_counter import FlopCounterMode
 
-from benchmarks.timing import clock, print_header, print_row, seconds_to_reach, timed
+from benchmarks.timing import COLUMNS, Contender, print_header, print_row, seconds_to_reach, timed
 from storylm.recipes import TRICKS, preset, sized
 from storylm.store.frozen import check_frozen
 from storylm.training.planning import Machine
 from storylm.training.trainer import Trainer
 
 SIZE = (3, 96, 8)
+FP32_ONLY, BF16_ONLY = ("quick-loss", "folded-blocks"), ("batched-attention",)
 
 
 def ablation(data: Path, out: Path, short: bool) -> None:
     """Each row takes the same steps. Its cost is its time, over the full recipe's for its score."""
-    print_header("Ablation runs", "Option", "Recipe", "Seconds", "Bits per byte")
-    steps = 30 if short else 400
-    recipe = sized(*SIZE, steps)
-    full = [
-        timed("every trick", sized(*SIZE, round(steps * share)), data) for share in (0.5, 1, 1.25)
-    ]
-    rows = [
-        timed(f"`--without {name}`", dataclasses.replace(recipe, **changes), data)
-        for name, changes in TRICKS.items()
-    ]
-    if Machine.choose("cpu").bf16:
-        rows.append(timed("`--precision fp32`", recipe, data, "fp32"))
+    print_header("Ablation runs", "Option", *COLUMNS)
+    steps = 20 if short else 400
+    recipe, bf16 = sized(*SIZE, steps), Machine.choose("cpu").bf16
+    contenders = [Contender("every trick", sized(*SIZE, round(steps * n))) for n in (0.5, 1, 1.25)]
+    for name, changes in list(TRICKS.items())[: 2 if short else None]:
+        if name not in (FP32_ONLY if bf16 else BF16_ONLY):
+            changed = dataclasses.replace(recipe, **changes)
+            contenders.append(Contender(f"`--without {name}`", changed))
+    if bf16:
+        contenders.append(Contender("`--precision fp32`", recipe, "fp32"))
+    results = timed(contenders, data)
+    full, rows = results[:3], results[3:]
     print_header("Ablation", "Option", "Seconds", "Bits per byte", "Time for equal quality")
     for row in (full[1], *rows):
         needed = seconds_to_reach(row.bits_per_byte, full)
@@ -44,9 +46,9 @@ def median_seconds(work: Callable[[], object], times: int) -> float:
     work()
     durations = []
     for _ in range(times):
-        started = clock()
+        started = time.perf_counter()
         work()
-        durations.append(clock() - started)
+        durations.append(time.perf_counter() - started)
     return statistics.median(durations)
 
 

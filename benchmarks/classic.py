@@ -1,7 +1,7 @@
 """The baseline: GPT-2's block and AdamW, as most courses teach them, written to be fast."""
 
 import math
-from collections.abc import Callable
+import time
 from dataclasses import dataclass
 
 import numpy as np
@@ -74,33 +74,42 @@ class ClassicGPT(nn.Module):
         return functional.linear(self.body(stream), self.tokens.weight)  # tied
 
 
-def train_classic(
-    settings: Classic, tokens: Tokens, vocab_size: int, clock: Callable[[], float]
-) -> tuple[ClassicGPT, float]:
-    torch.manual_seed(0)
-    model, dice = ClassicGPT(settings, vocab_size), np.random.default_rng(0)
-    groups = [
-        {"params": [p for p in model.parameters() if p.ndim == rank], "weight_decay": decay}
-        for rank, decay in ((2, 0.1), (1, 0.0))
-    ]
-    optimizer = torch.optim.AdamW(groups, betas=(0.9, settings.beta2), fused=True)
-    step, warmed_at, started = 0, 0.0, clock()
-    while True:
-        elapsed = clock() - started
-        done = step / settings.steps if settings.steps else elapsed / (settings.seconds or 1)
-        if done >= 1:
-            return model, elapsed
-        rate = 0.55 + 0.45 * math.cos(math.pi * (done - warmed_at) / (1 - warmed_at))
-        if step < settings.warmup:
-            rate, warmed_at = (step + 1) / settings.warmup, done
-        for group in optimizer.param_groups:
+class ClassicTrainer:
+    def __init__(self, settings: Classic, tokens: Tokens, vocab_size: int) -> None:
+        torch.manual_seed(0)
+        self.settings, self.tokens, self.dice = settings, tokens, np.random.default_rng(0)
+        self.model = ClassicGPT(settings, vocab_size)
+        groups = [
+            {"params": [p for p in self.model.parameters() if p.ndim == n], "weight_decay": decay}
+            for n, decay in ((2, 0.1), (1, 0.0))
+        ]
+        self.optimizer = torch.optim.AdamW(groups, betas=(0.9, settings.beta2), fused=True)
+        self.step, self.seconds, self.warmed_at = 0, 0.0, 0.0
+
+    @property
+    def done(self) -> float:
+        """The share of the run that is over."""
+        steps, budget = self.settings.steps, self.settings.seconds
+        return self.step / steps if steps else self.seconds / (budget or 1)
+
+    def take_step(self) -> None:
+        settings, done = self.settings, self.done
+        rate = 0.55 + 0.45 * math.cos(math.pi * (done - self.warmed_at) / (1 - self.warmed_at))
+        if self.step < settings.warmup:
+            rate, self.warmed_at = (self.step + 1) / settings.warmup, done
+        for group in self.optimizer.param_groups:
             group["lr"] = settings.lr * rate
-        starts = dice.integers(len(tokens) - settings.context, size=(settings.batch, 1))
-        windows = torch.from_numpy(
-            tokens[starts + np.arange(settings.context + 1)].astype(np.int64)
-        )
-        torch.autograd.backward(cross_entropy(model(windows[:, :-1]), windows[:, 1:]))
-        nn.utils.clip_grad_norm_(model.parameters(), 1.0)
-        optimizer.step()
-        optimizer.zero_grad()
-        step += 1
+        starts = self.dice.integers(len(self.tokens) - settings.context, size=(settings.batch, 1))
+        ids = self.tokens[starts + np.arange(settings.context + 1)]
+        windows = torch.from_numpy(ids.astype(np.int64))
+        torch.autograd.backward(cross_entropy(self.model(windows[:, :-1]), windows[:, 1:]))
+        nn.utils.clip_grad_norm_(self.model.parameters(), 1.0)
+        self.optimizer.step()
+        self.optimizer.zero_grad()
+        self.step += 1
+
+    def train_until(self, share: float) -> None:
+        while self.done < share:
+            started = time.perf_counter()
+            self.take_step()
+            self.seconds += time.perf_counter() - started

@@ -1,17 +1,17 @@
-"""Training one contender, alone and in a new process, and scoring it."""
+"""Training contenders in turns, each in its own process, and scoring them."""
 
+import contextlib
 import multiprocessing
 import time
+from collections.abc import Iterator
 from concurrent.futures import ProcessPoolExecutor
 from dataclasses import dataclass
 from pathlib import Path
 from typing import cast
 
 import numpy as np
-import psutil
-import torch
 
-from benchmarks.classic import Classic, train_classic
+from benchmarks.classic import Classic, ClassicTrainer
 from storylm.device import reuse_memory
 from storylm.model.gpt import GPT
 from storylm.recipes import Recipe
@@ -20,6 +20,21 @@ from storylm.training.evaluation import evaluate
 from storylm.training.loop import train
 from storylm.training.planning import Machine
 from storylm.training.trainer import Trainer
+
+TURNS = 20
+COLUMNS = ("Layers x width, batch x context", "Seconds", "Bits per byte")
+
+
+@dataclass(frozen=True)
+class Contender:
+    family: str
+    settings: Recipe | Classic
+    precision: str = "auto"
+
+    def label(self) -> str:
+        if isinstance(recipe := self.settings, Classic):
+            return str(recipe)
+        return f"{recipe.layers} x {recipe.width}, {recipe.batch} x 256, {recipe.steps} steps"
 
 
 @dataclass(frozen=True)
@@ -33,47 +48,47 @@ class Result:
         return self.family, self.settings, f"{self.seconds:.1f}", f"{self.bits_per_byte:.3f}"
 
 
-def clock() -> float:
-    """The wall clock; but on one thread, CPU time, which leaves out what a busy host takes away."""
-    return time.process_time() if torch.get_num_threads() == 1 else time.perf_counter()
-
-
-def train_and_score(family: str, settings: Recipe | Classic, data: Path, precision: str) -> Result:
-    frozen = check_frozen(data)
+def in_turns(contender: Contender, data: Path) -> Iterator[Result | None]:
+    """Yield None after each turn's share of the training, and then the result."""
+    frozen, settings, seconds = check_frozen(data), contender.settings, 0.0
     tokens, size = frozen.tokens("train"), frozen.tokenizer.size
+    trainer: Trainer | ClassicTrainer
     if isinstance(settings, Classic):
         reuse_memory()  # the baselines get this trick too
-        classic, seconds = train_classic(settings, tokens, size, clock)
-        model, label = cast(GPT, classic), str(settings)
+        trainer = ClassicTrainer(settings, tokens, size)
     else:
-        trainer = Trainer(
-            settings, tokens, size, Machine.choose("cpu", precision).execution(settings)
-        )
-        started = clock()
-        list(train(trainer, settings.steps))
-        model, seconds = trainer.model, clock() - started
-        label = (
-            f"{settings.layers} x {settings.width}, {settings.batch} x 256, {settings.steps} steps"
-        )
-    score = evaluate(model, frozen.tokens("val"), frozen.corpus.val.bytes)
-    return Result(family, label, seconds, score.bits_per_byte)
+        execution = Machine.choose("cpu", contender.precision).execution(settings)
+        trainer = Trainer(settings, tokens, size, execution)
+    for turn in range(1, TURNS + 1):
+        started = time.perf_counter()
+        if isinstance(trainer, ClassicTrainer):
+            trainer.train_until(turn / TURNS)
+        else:
+            list(train(trainer, trainer.recipe.steps * turn // TURNS))
+        seconds += time.perf_counter() - started
+        yield None
+    score = evaluate(cast(GPT, trainer.model), frozen.tokens("val"), frozen.corpus.val.bytes)
+    yield Result(contender.family, contender.label(), seconds, score.bits_per_byte)
 
 
-def stolen_seconds() -> float:
-    """On a shared virtual machine: how long the host has kept each core from us."""
-    return float(getattr(psutil.cpu_times(), "steal", 0)) / (psutil.cpu_count() or 1)
+under_way: dict[Contender, Iterator[Result | None]] = {}  # in a contender's own process
 
 
-def timed(family: str, settings: Recipe | Classic, data: Path, precision: str = "auto") -> Result:
-    stolen, started = stolen_seconds(), time.monotonic()
-    with ProcessPoolExecutor(1, multiprocessing.get_context("spawn")) as pool:
-        result = pool.submit(train_and_score, family, settings, data, precision).result()
-    share = (stolen_seconds() - stolen) / (time.monotonic() - started)
-    warning = f" (disturbed: {share:.0%} of the CPU went elsewhere)" * (
-        share > 0.05 and torch.get_num_threads() > 1
-    )
-    print_row(family, result.settings + warning, *result.cells()[2:])
-    return result
+def take_turn(contender: Contender, data: Path) -> Result | None:
+    return next(under_way.setdefault(contender, in_turns(contender, data)))
+
+
+def timed(contenders: list[Contender], data: Path) -> list[Result]:
+    """One trains at a time, but they take turns, so a slow spell of the machine hits all alike."""
+    with contextlib.ExitStack() as stack:
+        spawn = multiprocessing.get_context("spawn")
+        pools = {c: stack.enter_context(ProcessPoolExecutor(1, spawn)) for c in contenders}
+        for _ in range(TURNS + 1):
+            turn = [pool.submit(take_turn, c, data).result() for c, pool in pools.items()]
+    results = cast(list[Result], turn)
+    for result in results:
+        print_row(*result.cells())
+    return results
 
 
 def print_row(*cells: object) -> None:

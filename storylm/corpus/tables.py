@@ -82,7 +82,7 @@ def csv_cells(
         names = [name.strip() or f"column {n}" for n, name in enumerate(header_row, 1)]
         line = rows.line_num + 1
         for row in rows:
-            stops_short = chosen in map(str.casefold, names[len(row) :])
+            stops_short = chosen in [name.casefold() for name in names[len(row) :]]
             if filled(row[len(names) :]) or (filled(row) and stops_short):
                 raise csv.Error(f"{len(row)} cells under {len(names)} column names")
             if row == header_row:  # two exports, pasted together
