@@ -37,8 +37,11 @@ SCORE_HEADERS = ("guesser", "loss", "perplexity", "bits per byte")
 
 
 def score_rows(scores: "dict[str, Score]") -> list[tuple[str, ...]]:
+    def readable(number: float) -> str:
+        return f"{number:,.1f}" if number < 1e6 else f"{number:.1e}"
+
     return [
-        (name, f"{score.loss:.3f}", f"{score.perplexity:,.1f}", f"{score.bits_per_byte:.3f}")
+        (name, f"{score.loss:.3f}", readable(score.perplexity), f"{score.bits_per_byte:.3f}")
         for name, score in scores.items()
     ]
 

@@ -88,6 +88,8 @@ def show_odds(trained: Trained, prompt: str, sampler: Sampler) -> None:
 
 
 def show_copied(story: Story, corpus: Path) -> None:
+    if not story.text.strip():
+        return  # it ended the story at once
     passage = longest_copied(story.text, corpus)
     line()
     say(
