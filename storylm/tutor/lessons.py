@@ -7,6 +7,7 @@ import shutil
 import sys
 import textwrap
 
+from rich.cells import cell_len
 from rich.markdown import Markdown
 
 from storylm.errors import command
@@ -47,17 +48,24 @@ def folded(line: str) -> str:
     return textwrap.fill(line, WIDTH, subsequent_indent=margin + goes_on) + "\n"
 
 
+def set_off(language: str, block: str) -> str:
+    """Indent a block, to tell it from prose with no colour. Python must stay fit to paste."""
+    lines = "".join(map(folded, block.splitlines()))
+    room = 0 if language == "python" else WIDTH - max(map(cell_len, lines.splitlines()))
+    return textwrap.indent(lines, " " * min(4, room))
+
+
 def render(page: str) -> str:
     """At most 80 columns. Commands and outputs fit as they are; quoted code may need folding."""
     screen = console()
     screen.width = min(screen.width, WIDTH)
     parts = re.split(
-        r"^```\w*\n(.*?)^```\n", for_terminal(source(page)), flags=re.DOTALL | re.MULTILINE
+        r"^```(\w*\n.*?)^```\n", for_terminal(source(page)), flags=re.DOTALL | re.MULTILINE
     )
     with screen.capture() as captured:
         for number, part in enumerate(parts):
             if number % 2:
-                screen.print("".join(map(folded, part.splitlines())), style="cyan", soft_wrap=True)
+                screen.print(set_off(*part.split("\n", 1)), style="cyan", soft_wrap=True)
             elif part.strip():
                 screen.print(Markdown(part, hyperlinks=False))
                 screen.print()

@@ -66,9 +66,7 @@ def files_status(data: Path) -> dict[str, Any]:
 def course_status(data: Path) -> dict[str, Any]:
     progress, files = Progress.load(), files_status(data)
     run = files["run"] or {}
-    data_ready = (
-        "ready" if files["data"] else "missing or changed" if files["corpus"] else "missing"
-    )
+    data_ready = "ready" if files["data"] else "not ready" if files["corpus"] else "missing"
     run_ready = "ready" if run.get("summary") else "unfinished" if run else "missing"
     days, to_do = [], []
     for day in DAYS:

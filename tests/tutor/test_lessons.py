@@ -52,6 +52,11 @@ def test_a_page_reads_at_80_columns_with_no_colour(page):
     assert [line for line in out.splitlines() if cell_len(line) > 80] == []
 
 
+def test_commands_stand_out_and_python_can_be_pasted():
+    out = storylm("lesson", 2).out
+    assert "\n    storylm day2-model\n" in out and "\nimport torch\n" in out
+
+
 @pytest.mark.parametrize("day", DAYS)
 def test_a_lesson_has_every_part_and_names_its_exercises(day):
     parts = ["You need", "You will be able to", "Predict", "## Your own", "## In your own words"]
