@@ -8,11 +8,14 @@ import torch
 
 from benchmarks.ablation import ablation, efficiency
 from benchmarks.day_one import day_one, measure
+from benchmarks.minutes import minutes
 from benchmarks.race import presets, race
 from benchmarks.writing import writing
 from storylm.device import device_name
 
-PARTS = {part.__name__: part for part in (race, presets, ablation, efficiency, writing, day_one)}
+PARTS = {
+    part.__name__: part for part in (race, presets, minutes, ablation, efficiency, writing, day_one)
+}
 
 
 def main() -> None:

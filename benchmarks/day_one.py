@@ -1,9 +1,12 @@
 """Day 1's time and memory, against the plain way to train a tokenizer and encode a file."""
 
 import contextlib
+import statistics
 import subprocess
 import sys
+import tempfile
 import time
+from collections.abc import Sequence
 from pathlib import Path
 
 import psutil
@@ -28,26 +31,40 @@ def measure(*arguments: object) -> tuple[float, int]:
     while child.poll() is None:
         with contextlib.suppress(psutil.Error):
             peak = max(peak, child.memory_info().rss)
-        time.sleep(0.01)
+        time.sleep(0.05)
     if child.returncode:
         raise SystemExit(f"{arguments} failed.")
     return time.perf_counter() - started, peak
+
+
+def three_scripts(corpus: Path) -> tuple[float, int]:
+    with tempfile.TemporaryDirectory() as data:
+        scripts = (("day1-data", "--from", corpus), ("day1-tokenizer",), ("day1-look",))
+        costs = [measure("-m", "storylm", *words, "--data", data) for words in scripts]
+    return sum(seconds for seconds, _ in costs), max(peak for _, peak in costs)
 
 
 def day_one(data: Path, out: Path, short: bool) -> None:
     """Each corpus is the given stories, repeated up to its size."""
     print_header("Day 1", "Way", "MiB", "Seconds", "Peak MB")
     stories = b"".join(story_file(data, split).read_bytes() for split in ("val", "train"))
-    corpus = data.parent / "repeated.txt"
-    for mib in (2,) if short else (400, 40):
-        with corpus.open("wb") as file:
+
+    def repeated(mib: int) -> Path:
+        with (path := data.parent / "repeated.txt").open("wb") as file:
             while (left := mib * MIB - file.tell()) > 3:
                 file.write(stories[:left].decode(errors="ignore").encode())
-        folder = ("--data", data.parent / f"data{mib}")
-        scripts = (("day1-data", "--from", corpus), ("day1-tokenizer",), ("day1-look",))
-        costs = [measure("-m", "storylm", *words, *folder) for words in scripts]
-        ours = sum(seconds for seconds, _ in costs)
-        print_row("the three scripts", mib, f"{ours:.1f}", max(peak for _, peak in costs) // 10**6)
-    seconds, peak = measure("-c", PLAIN, corpus)
-    print_row("plain `tokenizers`", mib, f"{seconds:.1f}", peak // 10**6)
-    print(f"\nThe three scripts are {seconds / ours:.1f} times faster.")
+        return path
+
+    def report(way: str, mib: int, costs: Sequence[tuple[float, int]]) -> float:
+        seconds = statistics.median(seconds for seconds, _ in costs)
+        print_row(way, mib, f"{seconds:.1f}", max(peak for _, peak in costs) // 10**6)
+        return seconds
+
+    mib, rounds = (1, 1) if short else (40, 3)
+    corpus = repeated(mib)
+    turns = [(three_scripts(corpus), measure("-c", PLAIN, corpus)) for _ in range(rounds)]
+    plain = report("plain `tokenizers`", mib, [turn[1] for turn in turns])
+    ours = report("the three scripts", mib, [turn[0] for turn in turns])
+    if not short:
+        report("the three scripts", 400, [three_scripts(repeated(400))])
+    print(f"\nThe three scripts are {plain / ours:.1f} times faster.")

@@ -2,6 +2,7 @@
 
 import json
 import shutil
+import statistics
 import subprocess
 import threading
 from functools import partial
@@ -49,11 +50,12 @@ def writing(data: Path, out: Path, short: bool) -> None:
         ids = torch.zeros(rows, 1, dtype=torch.long)
         theirs.generate(ids, attention_mask=ids + 1, min_new_tokens=TOKENS, max_new_tokens=TOKENS)
 
-    speeds = {
-        (name, rows): rows * TOKENS / median_seconds(partial(write, rows), 1 if short else 9)
-        for rows in (1, 16)
-        for name, write in (("transformers", by_transformers), ("storylm", by_us))
-    }
+    writers = {"transformers": by_transformers, "storylm": by_us}
+    times: dict[tuple[str, int], list[float]] = {(n, r): [] for r in (1, 16) for n in writers}
+    for _ in range(1 if short else 7):  # in turns, so that a slow spell hits all alike
+        for name, rows in times:
+            times[name, rows].append(median_seconds(partial(writers[name], rows), 1))
+    speeds = {key: key[1] * TOKENS / statistics.median(times[key]) for key in times}
     if program := shutil.which("llama-bench"):
         options = ["-p", 0, "-n", TOKENS, "-t", torch.get_num_threads(), "-o", "json"]
         words = [program, "-m", run.folder / "model.gguf", *options]
