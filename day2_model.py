@@ -143,10 +143,11 @@ def main(arguments: list[str]) -> str:
         introduce(trained)
         show_inside(trained, sentence)
         return command("day5_generate", "--score", sentence, "--run", options.run)
-    if not (options.query or options.temperature):
+    toy_alone = options.query or options.temperature
+    if not toy_alone:
         build_and_check(check_frozen(options.data), preset(options.preset), sentence)
     show_toy(options.query or [2.0, 0.0], options.temperature or 1.0)
-    return command("day3_train", data=options.data)
+    return command("day2_model" if toy_alone else "day3_train", data=options.data)
 
 
 if __name__ == "__main__":

@@ -105,7 +105,8 @@ def train(order: "Order", options: argparse.Namespace, same: list[str]) -> str |
                 notice("The model or training code has changed since it was trained.")
         elif session.trained:
             summary = session.finish()
-    if current_run() is None or (summary and not order.request.is_experiment):
+    earlier = current_run()
+    if earlier is None or (summary and not order.request.is_experiment):
         make_current(run.folder)
     if summary is None:
         saved = f"Stopped and saved at step {session.trainer.step:,}."
@@ -116,6 +117,9 @@ def train(order: "Order", options: argparse.Namespace, same: list[str]) -> str |
     show_result(run, order.frozen, summary)
     show_first_story(run)
     is_current = (current_run() or Path()).resolve() == run.folder.resolve()
+    if is_current and earlier and earlier.resolve() != run.folder.resolve():
+        back = command("runs", "--use", earlier)
+        notice(f"Days 4 and 5 will now use this run.\nTo go back:  {back}")
     return command("day4_checkpoint", *(() if is_current else ("--run", run.folder)))
 
 

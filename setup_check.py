@@ -56,7 +56,7 @@ def check_training(asked: str) -> Iterator[str]:
         reference = one_step(Machine.choose("cpu", "fp32"))
         say(f"the CPU:  from {reference[0]:.3f} to {reference[1]:.3f}")
         if not abs(before - reference[0]) + abs(after - reference[1]) < STEP_TOLERANCE:
-            yield f"{device.type} disagrees with the CPU. Add --device cpu to each command."
+            yield f"{device.type} disagrees with the CPU. Add --device cpu to day3-train and week."
 
 
 def main(arguments: list[str]) -> str | None:

@@ -51,7 +51,12 @@ def week(arguments: list[str]) -> str | None:
     if options.init_from:
         source = open_run(options.init_from)
         if options.paths and options.data.resolve() == Path(source.record.data).resolve():
-            parser.error(f"{options.data} holds that run's own stories. Add --data data-mine.")
+            names = (f"data-mine{number or ''}" for number in (0, *range(2, 10_000)))
+            unused = next(name for name in names if not Path(name).exists())
+            parser.error(
+                f"{options.data} holds the text that {source.folder} was trained on. "
+                f"Use --data {unused}, or --init-from an earlier run."
+            )
 
     def day(name: str, *passed_on: str, more: tuple[object, ...] = ()) -> str | None:
         given = {option: getattr(options, option) for option in ("data", *passed_on)}

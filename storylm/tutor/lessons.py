@@ -10,7 +10,7 @@ import textwrap
 from rich.cells import cell_len
 from rich.markdown import Markdown
 
-from storylm.errors import command
+from storylm.errors import command, quoted
 from storylm.files import course_file
 from storylm.views.terminal import console
 
@@ -33,6 +33,8 @@ def for_terminal(text: str) -> str:
 
     text = re.sub(r"<!--.*?-->\n?|!\[[^\]]*\]\([^)]*\)\n?", "", text, flags=re.DOTALL)
     text = text.replace("uv run storylm", command("").rstrip())
+    if not command("").startswith("uv run"):  # only the course's own Python has torch
+        text = text.replace("uv run python", quoted(sys.executable))
     return re.sub(r"(?<![\w\])])\[([^\]]+)\]\(([\w./#:-]+)\)", link, text)
 
 

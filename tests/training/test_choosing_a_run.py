@@ -171,3 +171,17 @@ def test_a_failed_compile_warns_once_and_changes_nothing(frozen, monkeypatch):
     assert storylm(*words, "--compile", "--run", "a").out.count("torch.compile failed") == 1
     storylm(*words, "--run", "b")
     assert final_hash("a") == final_hash("b")
+
+
+def test_a_new_current_run_names_the_way_back(trained):
+    result = storylm("day3-train", "--preset", "smoke", "--steps", 3)
+    assert "Estimated time:" in result and current_run().name != "model"
+    storylm(*result.out.split("To go back:  storylm ")[1].splitlines()[0].split())
+    assert current_run().name == "model"
+
+
+def test_continuing_never_replaces_the_text_of_the_source_run(trained):
+    Path("data-mine").mkdir()
+    before, words = snapshot("data"), ("--from", "stories.txt", "--init-from", "runs/model")
+    assert "--data data-mine2" in storylm("week", *words, status=2)
+    assert snapshot("data") == before

@@ -52,6 +52,13 @@ def test_a_page_reads_at_80_columns_with_no_colour(page):
     assert [line for line in out.splitlines() if cell_len(line) > 80] == []
 
 
+def test_outside_uv_a_lesson_names_the_python_that_has_torch(monkeypatch):
+    monkeypatch.setattr(sys, "executable", "course-python")
+    assert "Start Python with course-python" in storylm("lesson", 2)
+    monkeypatch.setenv("UV_RUN_RECURSION_DEPTH", "1")
+    assert "Start Python with uv run python" in storylm("lesson", 2)
+
+
 def test_commands_stand_out_and_python_can_be_pasted():
     out = storylm("lesson", 2).out
     assert "\n    storylm day2-model\n" in out and "\nimport torch\n" in out
@@ -116,4 +123,7 @@ def test_every_command_runs_and_every_exact_output_is_true():
                 assert "HF_HUB_OFFLINE" in storylm(*mention.split(), status=1)
             elif tuple(mention.split()) not in done:
                 run_small(mention.split())
+    slow, fast = (done["day3-train", "--preset", "smoke", "--lr", lr] for lr in ("0.08", "0.8"))
+    slow, fast = (float(re.search(r"your model +(\S+)", run.out)[1]) for run in (slow, fast))
+    assert slow < fast, "Day 3 says that the higher rate loses"
     assert exact >= 5 and len(done) >= 40
