@@ -15,7 +15,7 @@ from benchmarks.timing import (
     seconds_to_reach,
     timed,
 )
-from storylm.recipes import preset, sized
+from storylm.recipes import PRESETS, preset, sized
 from storylm.training.planning import Machine
 
 TUTORIAL = Classic(5, 256, 8, 256, 1e-3, warmup=200, beta2=0.95, steps=1000)
@@ -27,6 +27,7 @@ SWEEPS = {
 }
 SHORT_SWEEPS = {5: ([(1, 64, 16, 64), (2, 96, 16, 64)], [6e-3, 3e-3])}
 OURS = [(1, 64, 8, 140), (1, 64, 8, 260), (2, 96, 8, 400), (3, 96, 8, 800), (3, 96, 8, 1200)]
+OURS += [PRESETS["quick"]]
 
 
 def draw(results: list[Result], out: Path) -> None:

@@ -54,6 +54,7 @@ class Recipe:
     output_rate: float = 0.4
     gain_rate: float = 0.25
     momentum: float = 0.95
+    muon_rounds: int = 3  # the usual five are no better for their time
     weight_decay: float = 0.0  # of the block matrices, as a multiple of their learning rate
     table_decay: float = 0.0008  # of the embedding and the output layer, per step at the peak
     warmup_steps: int = 15
@@ -61,7 +62,6 @@ class Recipe:
 
     # Speed tricks: see TRICKS below.
     muon: bool = True
-    muon_rounds: int = 3
     sampled_share: float = 0.9
     short_share: float = 0.5
     quick_norm: bool = True
@@ -95,7 +95,6 @@ class Recipe:
 # What `--without NAME` changes.
 TRICKS: dict[str, dict[str, Any]] = {
     "muon": {"muon": False},
-    "few-rounds": {"muon_rounds": 5},
     "sampled-output": {"sampled_share": 0.0},
     "short-windows": {"short_share": 0.0},
     "quick-norm": {"quick_norm": False},

@@ -1,6 +1,5 @@
 """Token files: every story as two-byte ids, one after another."""
 
-import re
 from collections.abc import Iterable, Iterator
 from pathlib import Path
 
@@ -8,10 +7,10 @@ import numpy as np
 from numpy.typing import NDArray
 
 from storylm.tokens.tokenizer import END, Tokenizer
+from storylm.tokens.word_counts import cut_at_spaces
 
 Tokens = NDArray[np.uint16]
 ID_TYPE = np.dtype("<u2")
-SPACE_BEFORE_WORD = re.compile(r" (?=\S)")  # no token ever reaches across the start of this space
 CHUNK = 1 << 22  # tokens held in memory at once
 
 
@@ -32,7 +31,7 @@ class WordCache(dict[str, bytes]):
         return ids
 
     def encode(self, story: str) -> bytes:
-        first, *rest = SPACE_BEFORE_WORD.split(story)
+        first, *rest = cut_at_spaces(story)
         return packed(self.tokenizer.encode(first)) + b"".join(map(self.__getitem__, rest))
 
 

@@ -12,6 +12,7 @@ from tokenizers import decoders, models, pre_tokenizers, trainers
 
 from storylm.corpus.documents import MARKER
 from storylm.errors import CourseError
+from storylm.tokens.word_counts import count_words, spelled_out
 
 DEFAULT_VOCABULARY = 4096
 SMALLEST_VOCABULARY = 257  # every byte, and the end-of-text marker
@@ -97,9 +98,10 @@ def train_tokenizer(
     min_frequency: int = DEFAULT_MIN_FREQUENCY,
 ) -> Tokenizer:
     """Start from the 256 bytes, and merge the commonest pair until the vocabulary is full."""
+    cutter = pre_tokenizers.ByteLevel(add_prefix_space=False)  # into words, spelled in byte letters
+    words = count_words(stories, lambda text: [word for word, _ in cutter.pre_tokenize_str(text)])
     learner = tokenizers.Tokenizer(models.BPE())
-    learner.pre_tokenizer = pre_tokenizers.ByteLevel(add_prefix_space=False)
-    learner.decoder = decoders.ByteLevel()
+    learner.pre_tokenizer = pre_tokenizers.CharDelimiterSplit(" ")  # the words are cut already
     trainer = trainers.BpeTrainer(
         vocab_size=vocab_size,
         min_frequency=min_frequency,
@@ -107,5 +109,6 @@ def train_tokenizer(
         initial_alphabet=pre_tokenizers.ByteLevel.alphabet(),  # or unseen bytes would vanish
         show_progress=False,
     )
-    learner.train_from_iterator(stories, trainer)
+    learner.train_from_iterator(spelled_out(words), trainer)
+    learner.pre_tokenizer, learner.decoder = cutter, decoders.ByteLevel()
     return Tokenizer(learner.to_str(pretty=True).encode())

@@ -1,3 +1,4 @@
+import json
 from pathlib import Path
 
 import numpy as np
@@ -5,10 +6,12 @@ import pytest
 from helpers import PROGRAM, process, storylm
 from hypothesis import example, given
 from hypothesis import strategies as st
+from tokenizers import ByteLevelBPETokenizer
 
 from storylm.corpus.documents import MARKER
+from storylm.corpus.practice import practice_stories
 from storylm.errors import CourseError
-from storylm.tokens import token_files
+from storylm.tokens import token_files, word_counts
 from storylm.tokens.token_files import WordCache, packed, stories_in, write_tokens
 from storylm.tokens.tokenizer import END, train_tokenizer
 
@@ -38,6 +41,17 @@ def merges_everything():
 @given(st.lists(st.sampled_from(AWKWARD)).map("".join))
 def test_the_word_cache_gives_the_plain_ids(merges_everything, text):
     assert WordCache(merges_everything).encode(text) == packed(merges_everything.encode(text))
+
+
+@given(st.lists(st.lists(st.sampled_from(AWKWARD), max_size=40).map("".join)))
+@example(list(practice_stories(50)))
+def test_counting_words_first_trains_the_plain_tokenizer(monkeypatch, stories):
+    monkeypatch.setattr(word_counts, "CHARACTERS_AT_ONCE", 100)
+    monkeypatch.setattr(word_counts, "REPEATS_AT_ONCE", 3)
+    plain = ByteLevelBPETokenizer()
+    plain.train_from_iterator(stories, 600, show_progress=False, special_tokens=[MARKER])
+    ours, theirs = json.loads(train_tokenizer(stories, 600).saved), json.loads(plain.to_str())
+    assert ours["model"] == theirs["model"] and ours["pre_tokenizer"] == theirs["pre_tokenizer"]
 
 
 def test_token_file_layout(tokenizer, monkeypatch):
