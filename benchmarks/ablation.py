@@ -18,16 +18,17 @@ from storylm.store.frozen import check_frozen
 from storylm.training.planning import Machine
 from storylm.training.trainer import Trainer
 
-SIZE = (3, 96, 8)
+SIZE = (2, 96, 8)
+LENGTHS = (1, 0.2, 0.5, 1.25)  # of the full recipe's runs, to reach both sides of every row
 FP32_ONLY, BF16_ONLY = ("quick-loss", "folded-blocks"), ("batched-attention",)
 
 
 def ablation(data: Path, out: Path, short: bool) -> None:
     """Each row takes the same steps. Its cost is its time, over the full recipe's for its score."""
     print_header("Ablation runs", "Option", *COLUMNS)
-    steps = 20 if short else 400
+    steps = 20 if short else 500
     recipe, bf16 = sized(*SIZE, steps), Machine.choose("cpu").bf16
-    contenders = [Contender("every trick", sized(*SIZE, round(steps * n))) for n in (0.5, 1, 1.25)]
+    contenders = [Contender("every trick", sized(*SIZE, round(steps * n))) for n in LENGTHS]
     for name, changes in list(TRICKS.items())[: 2 if short else None]:
         if name not in (FP32_ONLY if bf16 else BF16_ONLY):
             changed = dataclasses.replace(recipe, **changes)
@@ -35,9 +36,9 @@ def ablation(data: Path, out: Path, short: bool) -> None:
     if bf16:
         contenders.append(Contender("`--precision fp32`", recipe, "fp32"))
     results = timed(contenders, data)
-    full, rows = results[:3], results[3:]
+    full, rows = results[: len(LENGTHS)], results[len(LENGTHS) :]
     print_header("Ablation", "Option", "Seconds", "Bits per byte", "Time for equal quality")
-    for row in (full[1], *rows):
+    for row in (full[0], *rows):
         needed = seconds_to_reach(row.bits_per_byte, full)
         print_row(row.family, *row.cells()[2:], f"{row.seconds / needed:.2f}" if needed else "-")
 

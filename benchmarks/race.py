@@ -26,8 +26,8 @@ SWEEPS = {
     480: ([(2, 128, 16, 128), (3, 160, 16, 128)], [4e-3, 2e-3]),
 }
 SHORT_SWEEPS = {5: ([(1, 64, 16, 64), (2, 96, 16, 64)], [6e-3, 3e-3])}
-OURS = [(1, 64, 8, 140), (1, 64, 8, 260), (2, 96, 8, 400), (3, 96, 8, 800), (3, 96, 8, 1200)]
-OURS += [PRESETS["quick"]]
+OURS = [(1, 64, 8, 50), (1, 64, 8, 110), (1, 64, 8, 150), (1, 96, 8, 400), (2, 96, 8, 650)]
+OURS += [(2, 128, 12, 480), (2, 128, 12, 660), PRESETS["quick"]]
 
 
 def draw(results: list[Result], out: Path) -> None:
@@ -51,7 +51,7 @@ def best_of(results: dict[Contender, Result], family: str) -> Contender:
 def race(data: Path, out: Path, short: bool) -> None:
     print_header("The race", "Contender", *COLUMNS)
     precisions = ["bf16", "fp32"] if Machine.choose("cpu").bf16 else ["fp32"]
-    sizes = [(1, 64, 8, 60), OURS[0]] if short else OURS
+    sizes = OURS[:2] if short else OURS
     first = [Contender(f"storylm, {p}", sized(*size), p) for p in precisions for size in sizes]
     if not short:
         first.append(Contender("the tutorial's CPU recipe", TUTORIAL))

@@ -53,7 +53,8 @@ class Recipe:
     embedding_rate: float = 5.0
     output_rate: float = 0.4
     gain_rate: float = 0.25
-    momentum: float = 0.95
+    momentum: float = 0.95  # Muon's
+    adam_momentum: float = 0.8
     muon_rounds: int = 3  # the usual five are no better for their time
     weight_decay: float = 0.0  # of the block matrices, as a multiple of their learning rate
     table_decay: float = 0.0008  # of the embedding and the output layer, per step at the peak
@@ -61,6 +62,7 @@ class Recipe:
     decay_share: float = 0.6  # the rate falls to zero over this last part of the run
 
     # Speed tricks: see TRICKS below.
+    head_start: bool = False
     muon: bool = True
     sampled_share: float = 0.9
     short_share: float = 0.5
@@ -92,8 +94,9 @@ class Recipe:
         return {field.name: value for field, value in values.items() if value != field.default}
 
 
-# What `--without NAME` changes.
+# What `--without NAME` changes. Tables that start at random need larger steps.
 TRICKS: dict[str, dict[str, Any]] = {
+    "head-start": {"head_start": False, "embedding_rate": 5.0, "output_rate": 0.4},
     "muon": {"muon": False},
     "sampled-output": {"sampled_share": 0.0},
     "short-windows": {"short_share": 0.0},
@@ -110,10 +113,17 @@ def sized(layers: int, width: int, batch: int, steps: int) -> Recipe:
     recipe = Recipe(layers, width, batch, steps)
     return dataclasses.replace(
         recipe,
+        head_start=True,
+        embedding_rate=0.7,
+        output_rate=0.2,
+        adam_momentum=0.6,
+        warmup_steps=5,
+        decay_share=0.8,
+        short_share=0.3,
         lr=round(5 / max(width, 64), 4),  # a wider model needs smaller steps
         momentum=0.9 if steps < 1000 else 0.95,  # a short run can't afford a long memory
         weight_decay=round(min(0.1, recipe.tokens / 80e6), 3),  # a long one must forget its start
-        sampled_share=0.9 if batch < 32 else 0.0,  # a large batch holds most tokens anyway
+        sampled_share=0.96 if batch < 32 else 0.0,  # large batches are for GPUs, and large models
     )
 
 
@@ -121,7 +131,7 @@ def sized(layers: int, width: int, batch: int, steps: int) -> Recipe:
 PRESETS = {
     "smoke": (1, 64, 4, 60),
     "quick": (3, 128, 16, 700),
-    "long": (5, 192, 16, 2100),
+    "long": (5, 192, 16, 1900),
     "gpu": (8, 256, 32, 3000),
 }
 
@@ -134,11 +144,12 @@ def preset(name: str) -> Recipe:
 # The rungs above `long` are extrapolated.
 LADDER = (
     (1, 64, 8, 0),
-    (2, 96, 8, 350),
-    (3, 96, 8, 650),
-    (3, 128, 16, 600),
+    (1, 96, 8, 180),
+    (2, 96, 8, 320),
+    (2, 128, 12, 450),
+    (3, 128, 16, 700),
     (4, 160, 16, 1300),
-    (5, 192, 16, 2000),
+    (5, 192, 16, 1900),
     (8, 256, 32, 2500),
     (8, 384, 32, 8000),
 )

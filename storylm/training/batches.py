@@ -20,7 +20,7 @@ class Batch:
     inputs: Tensor  # (windows, time)
     targets: Tensor  # the same, one token later
     share: float = 1.0  # of the step's tokens, when a step is taken in parts
-    candidates: tuple[Tensor, Tensor] | None = None  # see loss.py
+    candidates: tuple[Tensor, Tensor] | None = None  # see candidates.py
 
 
 @functools.lru_cache(maxsize=2)

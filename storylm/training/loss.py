@@ -2,9 +2,7 @@
 
 from typing import Any
 
-import numpy as np
 import torch
-from numpy.typing import NDArray
 from torch import Tensor, nn
 from torch.nn import functional
 
@@ -12,11 +10,8 @@ from storylm.device import autocast
 from storylm.model.gpt import GPT
 from storylm.model.shortcuts import folded_read
 from storylm.recipes import Recipe
-from storylm.training.batches import Batch, Ids
+from storylm.training.batches import Batch
 
-RIVALS = 400  # about this many entries are drawn beside a batch's own targets
-LEAST_CHANCE = 0.02  # so that even an entry that never occurs is pushed down now and then
-ROUND_TO = 64  # few different matrix sizes let the CPU reuse its tuned routines
 ROWS_AT_ONCE = 1024
 SMALLEST_FLOAT = 1e-38  # a chance that rounds to 0 is reported as a loss of 87, not infinity
 
@@ -24,30 +19,6 @@ SMALLEST_FLOAT = 1e-38  # a chance that rounds to 0 is reported as a loss of 87,
 def cross_entropy(logits: Tensor, targets: Tensor) -> Tensor:
     """The mean of -ln(the chance given to the right token)."""
     return functional.cross_entropy(logits.flatten(0, -2), targets.flatten())
-
-
-class CandidatePicker:
-    """Speed trick: score a batch against about a quarter of the vocabulary.
-
-    In a small model the output layer is half the arithmetic, mostly spent on hopeless tokens. An
-    entry that is scored one time in ten must stand in for the other nine, so its logit gets a
-    boost of ln 10.
-    """
-
-    def __init__(self, counts: NDArray[np.int64], batch_tokens: int) -> None:
-        frequencies = counts / counts.sum()
-        roots = np.sqrt(frequencies)
-        self.drawn = np.clip(RIVALS * roots / roots.sum(), LEAST_CHANCE, 1)
-        left_out = (1 - self.drawn) * (1 - frequencies) ** batch_tokens  # nor a target
-        self.boosts = -np.log1p(-left_out).astype(np.float32)
-
-    def pick(self, targets: Ids, seed: int, step: int) -> tuple[Ids, NDArray[np.float32]]:
-        """The candidates in order of id, and their boosts."""
-        tickets = np.random.default_rng([seed, 1, step]).random(len(self.drawn)) / self.drawn
-        tickets[targets] = 0  # a ticket below 1 is in; the nearest misses round the number up
-        count = -(-np.count_nonzero(tickets < 1) // ROUND_TO) * ROUND_TO
-        candidates = np.sort(np.argsort(tickets, kind="stable")[:count])
-        return candidates, self.boosts[candidates]
 
 
 def output_loss(stream: Tensor, output: Tensor, targets: Tensor, boosts: Tensor | None) -> Tensor:
@@ -69,7 +40,8 @@ class QuickLoss(torch.autograd.Function):
         saved: Any, stream: Tensor, output: Tensor, targets: Tensor, boosts: Tensor | None
     ) -> Tensor:
         of_stream, of_output = torch.empty_like(stream), torch.zeros_like(output)
-        table, total = stream.new_empty(ROWS_AT_ONCE, len(output)), stream.new_zeros(())
+        table = stream.new_empty(min(ROWS_AT_ONCE, len(stream)), len(output))
+        total = stream.new_zeros(())
         for start in range(0, len(stream), ROWS_AT_ONCE):
             span = slice(start, start + ROWS_AT_ONCE)
             rows, places = stream[span], targets[span, None]
@@ -92,6 +64,11 @@ class QuickLoss(torch.autograd.Function):
         return of_stream * scale, of_output * scale, None, None
 
 
+def deal(rows: Tensor, groups: int) -> tuple[Tensor, ...]:
+    """Row 0 to the first group, row 1 to the second, and so on round."""
+    return rows.view(-1, groups, *rows.shape[1:]).unbind(1)
+
+
 class Objective(nn.Module):
     """A batch in, its loss out. Being a module lets PyTorch compile it or spread it over ranks."""
 
@@ -103,12 +80,18 @@ class Objective(nn.Module):
         self.loss = QuickLoss.apply if suits and recipe.quick_loss else output_loss
 
     def forward(self, batch: Batch) -> Tensor:
-        output: Tensor = self.model.output.weight
-        boosts = None
-        if batch.candidates is not None:  # the targets are then places among the candidates
-            picked, boosts = batch.candidates
-            output = functional.embedding(picked, output)
+        output, targets = self.model.output.weight, batch.targets.flatten()
         with autocast(batch.inputs.device, self.bf16):
             stream = self.read(self.model, batch.inputs).flatten(0, 1)
-            loss: Tensor = self.loss(stream, output, batch.targets.flatten(), boosts)
-        return loss
+            if batch.candidates is None:
+                loss: Tensor = self.loss(stream, output, targets, None)
+                return loss
+            picked, boosts = batch.candidates  # the targets are places among these
+            groups = zip(
+                deal(stream, len(picked)),
+                functional.embedding(picked, output),
+                deal(targets, len(picked)),
+                boosts,
+                strict=True,
+            )
+            return torch.stack([self.loss(*group) for group in groups]).mean()

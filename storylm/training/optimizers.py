@@ -12,7 +12,7 @@ from storylm.model.gpt import GPT
 from storylm.recipes import Recipe
 
 NEWTON_SCHULZ = (3.4445, -4.7750, 2.0315)  # the coefficients of Keller Jordan's Muon
-ADAM_BETAS = (0.8, 0.99)
+ADAM_SIZE_MEMORY = 0.99  # the momentum of its average of squared gradients
 ADAM_BLOCK_RATE = 0.2  # of `lr`, for the block matrices when Muon is switched off
 
 
@@ -92,7 +92,8 @@ def make_optimizers(model: GPT, recipe: Recipe, bf16: bool) -> list[Optimizer]:
     if not recipe.muon:
         peak = recipe.lr * ADAM_BLOCK_RATE
         groups.append({"params": matrices, "peak": peak, "weight_decay": recipe.weight_decay})
-    adam = AdamW(groups, betas=ADAM_BETAS, weight_decay=0, fused=True)
+    betas = (recipe.adam_momentum, ADAM_SIZE_MEMORY)
+    adam = AdamW(groups, betas=betas, weight_decay=0, fused=True)
     dtype = torch.bfloat16 if bf16 and model.device.type != "cpu" else torch.float32
     return [adam, Muon(matrices, recipe, dtype)] if recipe.muon else [adam]
 

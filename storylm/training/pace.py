@@ -77,8 +77,8 @@ def measure_pace(recipe: Recipe, frozen: Frozen, execution: Execution, seconds: 
 
 
 def rough_cost(shape: Shape, batch: int) -> float:
-    """In proportion to a step's arithmetic. The sampled output layer scores about 1,400 entries."""
-    return batch * (shape.block_weights + shape.width * min(1400, shape.vocab_size))
+    """In proportion to a step's arithmetic. The sampled output layer scores about 400 entries."""
+    return batch * (shape.block_weights + shape.width * min(400, shape.vocab_size))
 
 
 def plan_for(

@@ -92,6 +92,7 @@ def continuing(source: Recipe, request: Request, most_tokens: int, train_tokens:
     )
     return dataclasses.replace(
         recipe,
+        **TRICKS["head-start"],  # it would overwrite what the model knows
         context=source.context,
         head_width=source.head_width,
         hidden_multiple=source.hidden_multiple,

@@ -5,7 +5,7 @@ import os
 from collections.abc import Iterator
 
 import torch
-from torch import Tensor, distributed
+from torch import Tensor, distributed, nn
 
 from storylm.errors import CourseError
 
@@ -48,6 +48,13 @@ def joined(device: str) -> Iterator[None]:
 def wait_for_all() -> None:
     if is_shared():
         distributed.barrier()
+
+
+def copy_first(model: nn.Module) -> None:
+    """Give every rank the weights of rank 0: two machines may round differently."""
+    if is_shared():
+        for weights in model.parameters():
+            distributed.broadcast(weights.detach(), src=0)
 
 
 def mean(numbers: Tensor) -> Tensor:

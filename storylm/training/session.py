@@ -29,7 +29,7 @@ GLANCES = 10  # in a run, unless the learner asks for another frequency
 def source_sha256() -> str:
     """A fingerprint of the code that decides the weights."""
     package = Path(__file__).parent.parent
-    names = ("batches", "loss", "optimizers", "step", "trainer")
+    names = "batches candidates head_start loss optimizers sparse step trainer".split()
     paths = [*sorted(package.glob("model/*.py")), *(package / f"training/{n}.py" for n in names)]
     return hashlib.sha256("".join(path.read_text("utf-8") for path in paths).encode()).hexdigest()
 

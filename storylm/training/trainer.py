@@ -17,7 +17,9 @@ from storylm.store.runs import Execution
 from storylm.tokens.token_files import Tokens, count_tokens
 from storylm.training import ranks
 from storylm.training.batches import Batch, short_windows, to_device, windows_at
-from storylm.training.loss import CandidatePicker, Objective
+from storylm.training.candidates import CandidatePicker
+from storylm.training.head_start import give_head_start
+from storylm.training.loss import Objective
 from storylm.training.optimizers import make_optimizers, schedule
 from storylm.training.step import train_step
 
@@ -46,7 +48,7 @@ class Trainer:
         if execution.ranks > 1:  # averages the ranks' gradients during the backward pass
             self.loss_of = DistributedDataParallel(self.objective, broadcast_buffers=False)
         counts = count_tokens(tokens[:TOKENS_COUNTED], vocab_size)
-        self.picker = CandidatePicker(counts, recipe.batch * recipe.context)
+        self.picker = CandidatePicker(counts, recipe.batch, recipe.context)
         self.step = 0  # steps taken
         self.seconds = 0.0  # and the time they took
 
@@ -56,8 +58,7 @@ class Trainer:
         inputs, targets = windows_at(self.tokens, recipe, step)
         candidates = None
         if step < recipe.sampled_share * recipe.steps:
-            picked, boosts = self.picker.pick(targets, recipe.seed, step)
-            targets = np.searchsorted(picked, targets)
+            picked, boosts, targets = self.picker.pick(targets, recipe.seed, step)
             candidates = to_device(picked, device), to_device(boosts, device)
         mine = np.arange(recipe.batch)[ranks.rank() % execution.ranks :: execution.ranks]
         count = math.ceil(recipe.batch / execution.ranks / execution.micro_batch)
@@ -83,6 +84,9 @@ class Trainer:
                 group["lr"] = group["peak"] * share_of_peak
 
     def take_step(self) -> Tensor:
+        if self.step == 0 and self.recipe.head_start:  # here, so that its time counts as training
+            give_head_start(self.model, self.tokens, self.recipe.seed)
+            ranks.copy_first(self.model)
         self.set_rate(self.rate(self.step))
         measures = train_step(self.loss_of, self.parts(self.step), self.optimizers)
         self.step += 1

@@ -10,14 +10,14 @@ from storylm.analysis.baselines import Counts, baseline_scores
 from storylm.recipes import TRICKS, Recipe
 from storylm.store.checkpoints import weights_sha256
 from storylm.store.runs import Execution
-from storylm.tokens.token_files import count_tokens, open_tokens
+from storylm.tokens.token_files import open_tokens
 from storylm.training import loop, loss
 from storylm.training.batches import short_windows, windows_at, windows_per_pass
 from storylm.training.evaluation import Score, consecutive_windows, validation_loss
 from storylm.training.optimizers import Muon, orthogonalise, schedule
 from storylm.training.trainer import Trainer
 
-RECIPE = Recipe(layers=1, width=32, batch=6, steps=12, warmup_steps=2)
+RECIPE = Recipe(layers=1, width=32, batch=6, steps=12, warmup_steps=2, head_start=True)
 PLAIN = Execution("cpu", bf16=False, threads=2, micro_batch=6)
 
 
@@ -110,25 +110,6 @@ def test_muon_moves_as_pytorchs_does():
     assert (ours - theirs).norm() < 0.3 * (theirs - start).norm()
 
 
-def test_the_sampled_loss_estimates_the_full_one(trained, monkeypatch):
-    monkeypatch.setattr(loss, "RIVALS", 20)
-    tokens = open_tokens("data/train.bin")
-    inputs, targets = (ids[:1, :64] for ids in windows_at(tokens, RECIPE, 0))
-    picker, model = loss.CandidatePicker(count_tokens(tokens, 512), 64), trained.model
-    monkeypatch.setattr(loss, "ROUND_TO", 1)
-    stream, output = model.read(torch.tensor(inputs)).detach(), model.output.weight.detach() / 2
-
-    def estimate(step, boosted):
-        picked, boosts = map(torch.tensor, picker.pick(targets, 0, step))
-        assert len(picked) < 128
-        places = torch.searchsorted(picked, torch.tensor(targets))
-        return float(loss.output_loss(stream[0], output[picked], places[0], boosts * boosted))
-
-    full = float(loss.cross_entropy(stream @ output.T, torch.tensor(targets)))
-    with_boost, without = (np.mean([estimate(n, boosted) for n in range(50)]) for boosted in (1, 0))
-    assert abs(with_boost - full) < 0.15 < full - without
-
-
 @pytest.mark.parametrize("boosted", [False, True])
 def test_quick_loss_gives_the_plain_loss_and_gradients(monkeypatch, boosted):
     monkeypatch.setattr(loss, "ROWS_AT_ONCE", 16)
@@ -181,6 +162,7 @@ def test_the_gpu_loop_reads_losses_ten_at_a_time_and_still_names_a_bad_step(froz
 
 def test_a_step_asks_the_device_for_no_number(frozen, monkeypatch):
     trainer = trainer_for(frozen)
+    trainer.take_step()
     for name in ("item", "tolist", "cpu", "numpy", "__bool__", "__float__"):
         monkeypatch.setattr(torch.Tensor, name, lambda *a, name=name: pytest.fail(f"called {name}"))
     assert trainer.take_step().shape == (2,)

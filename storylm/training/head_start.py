@@ -1,0 +1,109 @@
+"""Speed trick: begin with what counting can tell, and spend the steps on what it can't.
+
+Counting reads millions of tokens in the time of a few steps. Each token's embedding becomes three
+things side by side: a constant, its habits (what tends to follow it) and its topics (which stories
+it turns up in). The output layer is set to make a bigram's guesses from those.
+"""
+
+import math
+
+import numpy as np
+import torch
+from numpy.typing import NDArray
+from torch import Tensor
+
+from storylm.model.gpt import GPT, Attention, normalise, rotate
+from storylm.tokens.token_files import Tokens
+from storylm.tokens.tokenizer import END
+from storylm.training.batches import Ids
+from storylm.training.sparse import Sparse, count_cells, main_patterns
+
+Frequencies = NDArray[np.float64]
+TOKENS_READ = 1 << 22  # from the start of the text, so that a large one takes no longer
+DOUBT = 60  # a token must be seen about this often before its own followers are believed
+RARE, COMMON = 4e-5, 1e-3  # frequencies
+CONSTANT_SHARE = 0.15  # of an embedding's squared length; the model has no other bias
+NOISE = 0.1  # keeps tokens with equal counts apart
+LOOK_BACK = 1.5  # the size of that part of a query or key, beside a random part of about 0.6
+TOPIC_PULL = 0.25  # how strongly a topic in the stream favours its own tokens
+
+
+def followers(ids: Ids, frequencies: Frequencies) -> Sparse:
+    """What the token in each column adds to the logit of the token in each row, in a bigram."""
+    size = len(frequencies)
+    after, before, counts = count_cells(ids[1:], ids[:-1], size)
+    return Sparse(after, before, np.log1p(counts / (DOUBT * frequencies[after])), (size, size))
+
+
+def find_habits(bigram: Sparse, frequencies: Frequencies, guesses: Tensor) -> Tensor:
+    """Tokens with the same followers get the same numbers. Common pairs count for more."""
+    say = frequencies**0.25
+    values = bigram.values * say[bigram.rows] * say[bigram.columns]
+    patterns = main_patterns(Sparse(bigram.rows, bigram.columns, values, bigram.shape), guesses)
+    return normalise(1e3 * patterns)
+
+
+def find_topics(ids: Ids, frequencies: Frequencies, guesses: Tensor) -> Tensor:
+    """Tokens from the same stories get the same numbers. Rare tokens say more about a story."""
+    stories, tokens, _ = count_cells(np.cumsum(ids == END), ids, len(frequencies))
+    say = ((frequencies + RARE) ** (-1 / 3)).astype(np.float32)
+    table = Sparse(stories, tokens, say[tokens], (stories[-1] + 1, len(frequencies)))
+    patterns = main_patterns(table, guesses)[:, 1:]  # the strongest only says which are common
+    return normalise(1e3 * patterns) * column(np.minimum(1, COMMON / frequencies) ** 0.5)
+
+
+def fit_output(embedding: Tensor, bigram: Sparse, frequencies: Frequencies) -> Tensor:
+    """The output layer that comes closest to the bigram's logits, by least squares."""
+    weighted = embedding * column(frequencies**0.5)
+    overlaps = embedding.T @ weighted
+    overlaps += 1e-3 * overlaps.diag().mean() * torch.eye(len(overlaps))  # so it can be inverted
+    output: Tensor = torch.linalg.solve(overlaps, (bigram @ weighted).T).T
+    logs = column(np.log(frequencies))
+    output[:, :1] += (logs - logs.mean()) / embedding[0, 0]
+    return output
+
+
+def column(numbers: NDArray[np.float64]) -> Tensor:
+    return torch.tensor(numbers, dtype=torch.float32)[:, None]
+
+
+def look_back(attention: Attention, model: GPT, constant: float) -> None:
+    """Make a key from the constant, and a query that matches it best from one place later."""
+    key = torch.full_like(model.cosines[1], LOOK_BACK / constant)
+    query = rotate(key, (model.cosines[1], -model.sines[1]))
+    attention.key.weight[:, 0] = key.repeat(attention.heads)
+    attention.query.weight[:, 0] = query.repeat(attention.heads)
+
+
+def carry_topics(attention: Attention, count: int) -> None:
+    """Have the last head add the topics of the tokens it hears to the stream."""
+    attention.value.weight[-count:] = 0
+    for layer in (attention.value, attention.output):
+        layer.weight[-count:, -count:].fill_diagonal_(1)
+
+
+@torch.no_grad()
+def give_head_start(model: GPT, tokens: Tokens, seed: int) -> None:
+    size, width = model.shape.vocab_size, model.shape.width
+    count = min(width // 4, model.shape.head_width)  # of topics
+    ids = tokens[:TOKENS_READ].astype(np.int64)
+    frequencies = (np.bincount(ids, minlength=size) + 1) / (len(ids) + size)
+    guesses, noise = torch.randn(2, size, width, generator=torch.Generator().manual_seed(seed))
+
+    bigram = followers(ids, frequencies)
+    habits = find_habits(bigram, frequencies, guesses[:, count + 1 :])
+    topics = find_topics(ids, frequencies, guesses[:, : count + 1])
+    rest = normalise(torch.cat([habits, topics], dim=1) + NOISE * noise[:, 1:])
+    constant = math.sqrt(CONSTANT_SHARE * width)
+    embedding = torch.cat(
+        [torch.full((size, 1), constant), rest * math.sqrt(1 - CONSTANT_SHARE)], dim=1
+    )
+    output = fit_output(embedding, bigram, frequencies)
+    output[:, -count:] += TOPIC_PULL * topics
+
+    model.embedding.weight.copy_(embedding)
+    model.output.weight.copy_(output)
+    attentions = [module for module in model.modules() if isinstance(module, Attention)]
+    for attention in attentions:
+        look_back(attention, model, constant)
+    carry_topics(attentions[-1], count)
