@@ -92,7 +92,7 @@ def efficiency(data: Path, out: Path, short: bool) -> None:
                 name, precision, f"{flops / 1e9:.1f}", f"{flops / seconds / 1e9:.0f}", *shares
             )
 
-    trainer.step = 0
+    trainer.step = 1  # past the head start
     with torch.profiler.profile() as profile:
         median_seconds(trainer.take_step, times)
     events = sorted(profile.key_averages(), key=lambda event: -event.self_cpu_time_total)

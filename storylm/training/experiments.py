@@ -7,7 +7,7 @@ import torch
 
 from storylm.device import devices, probe_bf16
 from storylm.errors import CourseError
-from storylm.recipes import Recipe
+from storylm.recipes import TRICKS, Recipe
 from storylm.store.frozen import Frozen
 from storylm.store.runs import Execution, Row, Run
 from storylm.training import ranks
@@ -26,6 +26,7 @@ def memorise(recipe: Recipe, frozen: Frozen, execution: Execution) -> tuple[Trai
             "One window can't be shared among ranks.\nRun --overfit without torchrun."
         )
     recipe = dataclasses.replace(recipe, batch=1, sampled_share=0.0, short_share=0.0)
+    recipe = dataclasses.replace(recipe, **TRICKS["head-start"])  # it would do the memorising
     window = frozen.tokens("train")[: recipe.context + 1]
     trainer = Trainer(recipe, window, frozen.tokenizer.size, execution)
     return trainer, train(trainer, recipe.steps)

@@ -2,7 +2,8 @@
 
 Counting reads millions of tokens in the time of a few steps. Each token's embedding becomes three
 things side by side: a constant, its habits (what tends to follow it) and its topics (which stories
-it turns up in). The output layer is set to make a bigram's guesses from those.
+it turns up in). The output layer is set to make a bigram's guesses from those, and attention to
+look at nearby tokens and pass their topics on. Only training tokens are counted.
 """
 
 import math
@@ -21,7 +22,8 @@ from storylm.training.sparse import Sparse, count_cells, main_patterns
 Frequencies = NDArray[np.float64]
 TOKENS_READ = 1 << 22  # from the start of the text, so that a large one takes no longer
 DOUBT = 60  # a token must be seen about this often before its own followers are believed
-RARE, COMMON = 4e-5, 1e-3  # frequencies
+RARE = 4e-5  # a token less frequent than this says little more about its story
+COMMON = 1e-3  # and one more frequent than this belongs to every topic
 CONSTANT_SHARE = 0.15  # of an embedding's squared length; the model has no other bias
 NOISE = 0.1  # keeps tokens with equal counts apart
 LOOK_BACK = 1.5  # the size of that part of a query or key, beside a random part of about 0.6
@@ -37,19 +39,19 @@ def followers(ids: Ids, frequencies: Frequencies) -> Sparse:
 
 def find_habits(bigram: Sparse, frequencies: Frequencies, guesses: Tensor) -> Tensor:
     """Tokens with the same followers get the same numbers. Common pairs count for more."""
-    say = frequencies**0.25
-    values = bigram.values * say[bigram.rows] * say[bigram.columns]
+    weights = frequencies**0.25
+    values = bigram.values * weights[bigram.rows] * weights[bigram.columns]
     patterns = main_patterns(Sparse(bigram.rows, bigram.columns, values, bigram.shape), guesses)
-    return normalise(1e3 * patterns)
+    return evened(patterns)
 
 
 def find_topics(ids: Ids, frequencies: Frequencies, guesses: Tensor) -> Tensor:
     """Tokens from the same stories get the same numbers. Rare tokens say more about a story."""
     stories, tokens, _ = count_cells(np.cumsum(ids == END), ids, len(frequencies))
-    say = ((frequencies + RARE) ** (-1 / 3)).astype(np.float32)
-    table = Sparse(stories, tokens, say[tokens], (stories[-1] + 1, len(frequencies)))
+    weights = ((frequencies + RARE) ** (-1 / 3)).astype(np.float32)
+    table = Sparse(stories, tokens, weights[tokens], (stories[-1] + 1, len(frequencies)))
     patterns = main_patterns(table, guesses)[:, 1:]  # the strongest only says which are common
-    return normalise(1e3 * patterns) * column(np.minimum(1, COMMON / frequencies) ** 0.5)
+    return evened(patterns) * column(np.minimum(1, COMMON / frequencies) ** 0.5)
 
 
 def fit_output(embedding: Tensor, bigram: Sparse, frequencies: Frequencies) -> Tensor:
@@ -61,6 +63,11 @@ def fit_output(embedding: Tensor, bigram: Sparse, frequencies: Frequencies) -> T
     logs = column(np.log(frequencies))
     output[:, :1] += (logs - logs.mean()) / embedding[0, 0]
     return output
+
+
+def evened(patterns: Tensor) -> Tensor:
+    """Give all rows one length. A rare token's is so short that `normalise` would take it for 0."""
+    return normalise(1e3 * patterns)
 
 
 def column(numbers: NDArray[np.float64]) -> Tensor:
