@@ -13,20 +13,20 @@ import torch
 from torch.utils.flop_counter import FlopCounterMode
 
 from benchmarks.timing import COLUMNS, Contender, print_header, print_row, seconds_to_reach, timed
-from storylm.recipes import TRICKS, preset, sized
+from storylm.recipes import PRESETS, TRICKS, preset, sized
 from storylm.store.frozen import check_frozen
 from storylm.training.planning import Machine
 from storylm.training.trainer import Trainer
 
-SIZE = (2, 96, 8)
-LENGTHS = (1, 0.2, 0.5, 1.25)  # of the full recipe's runs, to reach both sides of every row
+SIZE = PRESETS["quick"][:3]
+LENGTHS = (1, 0.25, 0.6, 1.25)  # of the full recipe's runs, to reach both sides of every row
 FP32_ONLY, BF16_ONLY = ("quick-loss", "folded-blocks"), ("batched-attention",)
 
 
 def ablation(data: Path, out: Path, short: bool) -> None:
     """Each row takes the same steps. Its cost is its time, over the full recipe's for its score."""
     print_header("Ablation runs", "Option", *COLUMNS)
-    steps = 20 if short else 500
+    steps = 10 if short else 200
     recipe, bf16 = sized(*SIZE, steps), Machine.choose("cpu").bf16
     contenders = [Contender("every trick", sized(*SIZE, round(steps * n))) for n in LENGTHS]
     for name, changes in list(TRICKS.items())[: 2 if short else None]:

@@ -2,6 +2,7 @@
 
 For one token the matrices are tiny, and the time goes on starting each operation. So everything
 fixed is multiplied together beforehand, and NumPy, whose operations start faster, does the rest.
+With many stories at once there is enough work to share, so PyTorch takes the heavy parts.
 """
 
 from dataclasses import dataclass
@@ -10,12 +11,14 @@ import numpy as np
 import torch
 from numpy.typing import NDArray
 from torch import Tensor, nn
+from torch.nn import functional
 
 from storylm.model.cache import LayerCache
 from storylm.model.gpt import GPT, NORM_EPSILON, Block, Norm
 from storylm.model.shortcuts import rotation_matrices
 
 Array = NDArray[np.float32]
+CROWD = 8  # from this many stories on, PyTorch's threads earn the time they take to start
 
 
 def array(tensor: Tensor) -> Array:
@@ -31,6 +34,24 @@ def normalise(vectors: Array) -> Array:
     mean_square = np.vecdot(vectors, vectors)[..., None] / vectors.shape[-1]
     normal: Array = vectors / np.sqrt(mean_square + NORM_EPSILON)
     return normal
+
+
+def attend_alone(queries: Array, keys: Array, values: Array, seen: Tensor | None) -> Array:
+    scores = queries @ keys.mT  # (rows, heads, 1, time)
+    if seen is not None:
+        scores = np.where(seen.numpy(), scores, -np.inf)
+    weights = np.exp(scores - scores.max(-1, keepdims=True))
+    heard: Array = weights @ values / weights.sum(-1, keepdims=True)
+    return heard
+
+
+def attend_shared(queries: Array, keys: Array, values: Array, seen: Tensor | None) -> Array:
+    tensors = torch.from_numpy(queries), torch.from_numpy(keys), torch.from_numpy(values)
+    return functional.scaled_dot_product_attention(*tensors, seen, scale=1.0).numpy()
+
+
+def shared_product(left: Array, right: Array) -> Array:
+    return torch.mm(torch.from_numpy(left), torch.from_numpy(right)).numpy()
 
 
 @dataclass(frozen=True)
@@ -66,26 +87,21 @@ class FoldedGPT:
 
     def __call__(self, tokens: list[int], seen: Tensor | None, cache: list[LayerCache]) -> Array:
         rows, place, hidden = len(tokens), cache[0].length, self.shape.hidden_width
+        times, attend = (
+            (np.matmul, attend_alone) if rows < CROWD else (shared_product, attend_shared)
+        )
         stream = self.embedding[tokens]  # (rows, width)
         for block, held in zip(self.blocks, cache, strict=True):
-            parts = (normalise(stream) @ block.query_key_value).reshape(
-                rows, 3, self.shape.heads, -1
-            )
+            parts = times(normalise(stream), block.query_key_value)
+            parts = parts.reshape(rows, 3, self.shape.heads, -1)
             both = normalise(parts[:, :2]) * block.gains  # queries and keys
             turned = (both.reshape(-1, both.shape[-1]) @ self.rotations[place]).reshape(both.shape)
-            held.length += 1
-            keys, values = (
-                held.keys.numpy()[:, :, : held.length],
-                held.values.numpy()[:, :, : held.length],
-            )
+            keys, values, held.length = held.keys.numpy(), held.values.numpy(), place + 1
             keys[:, :, place], values[:, :, place] = turned[:, 1], parts[:, 2]
-            scores = turned[:, 0, :, None] @ keys.mT  # (rows, heads, 1, time)
-            if seen is not None:
-                scores = np.where(seen.numpy(), scores, -np.inf)
-            weights = np.exp(scores - scores.max(-1, keepdims=True))
-            heard = weights @ values / weights.sum(-1, keepdims=True)
-            stream += heard.reshape(rows, -1) @ block.output
-            wide = normalise(stream) @ block.gate_up
+            keys, values = keys[:, :, : held.length], values[:, :, : held.length]
+            heard = attend(turned[:, 0, :, None], keys, values, seen)
+            stream += times(heard.reshape(rows, -1), block.output)
+            wide = times(normalise(stream), block.gate_up)
             half = wide[:, :hidden] / 2  # SiLU(x) is x/2 * (1 + tanh(x/2)), which can't overflow
-            stream += (half * (1 + np.tanh(half)) * wide[:, hidden:]) @ block.down
-        return normalise(stream) @ self.output
+            stream += times(half * (1 + np.tanh(half)) * wide[:, hidden:], block.down)
+        return times(normalise(stream), self.output)

@@ -7,6 +7,7 @@ from helpers import storylm
 
 import storylm as public
 from storylm.sampling.choosing import choose, shortlist
+from storylm.sampling.folding import CROWD
 from storylm.sampling.scoring import score_text
 from storylm.sampling.settings import OPENINGS, Sampler
 from storylm.sampling.writing import Reader, finished_stories, write_stories
@@ -54,17 +55,18 @@ def test_senseless_knobs_are_usage_errors(knob):
     assert knob.split("=")[0] in storylm("day5-generate", f"--{knob}", status=2)
 
 
-@pytest.mark.parametrize("fold", [True, False])
+@pytest.mark.parametrize(("fold", "count"), [(False, 2), (True, 2), (True, CROWD)])
+@pytest.mark.parametrize("texts", [("", "Once upon a time, there"), (" a", " the")])
 @torch.no_grad()
-def test_prefill_and_decode_give_the_uncached_logits_with_padding(trained, fold):
-    rows = [[END, *trained.tokenizer.encode(text)] for text in ("", "Once upon a time, there")]
+def test_prefill_and_decode_give_the_uncached_logits_padded_or_not(trained, fold, count, texts):
+    rows = [[END, *trained.tokenizer.encode(text)] for text in texts * (count // 2)]
     reader = Reader(trained.model, fold)
     logits = reader.prefill(rows)
     for token in range(260, 500):
         if token % 40 == 20 or token == 499:
             plain = torch.cat([trained.model(torch.tensor([row]))[:, -1] for row in rows])
             assert abs(logits - plain.numpy()).max() < 1e-4
-        logits, rows = reader.decode([token, token]), [[*row, token] for row in rows]
+        logits, rows = reader.decode([token] * count), [[*row, token] for row in rows]
 
 
 def test_a_batch_writes_the_same_greedy_text_as_one_by_one(trained):
