@@ -1,6 +1,7 @@
 """From a score for every token to the one token that gets written."""
 
 import numpy as np
+import torch
 from numpy.typing import NDArray
 
 from storylm.sampling.settings import Sampler
@@ -19,10 +20,8 @@ def keep_top_p(chances: Chances, top_p: float) -> Chances:
 
 def top_k(logits: Logits, count: int) -> tuple[NDArray[np.intp], Logits]:
     """Each row's best tokens and their logits, best first. Only those few get sorted."""
-    rows = np.arange(len(logits))[:, None]
-    best = logits.argpartition(-count)[:, -count:]
-    tokens = best[rows, (-logits[rows, best]).argsort()]
-    return tokens, logits[rows, tokens]
+    scores, tokens = torch.from_numpy(logits).topk(count)
+    return tokens.numpy(), scores.numpy()
 
 
 def shortlist(logits: Logits, sampler: Sampler) -> tuple[NDArray[np.intp], Chances]:
