@@ -18,19 +18,18 @@ from storylm.store.frozen import check_frozen
 from storylm.training.planning import Machine
 from storylm.training.trainer import Trainer
 
-SIZE = PRESETS["quick"][:3]
 LENGTHS = (1, 0.25, 0.6, 1.25)  # of the full recipe's runs, to reach both sides of every row
-FP32_ONLY, BF16_ONLY = ("quick-loss", "folded-blocks"), ("batched-attention",)
 
 
 def ablation(data: Path, out: Path, short: bool) -> None:
     """Each row takes the same steps. Its cost is its time, over the full recipe's for its score."""
     print_header("Ablation runs", "Option", *COLUMNS)
-    steps = 10 if short else 200
-    recipe, bf16 = sized(*SIZE, steps), Machine.choose("cpu").bf16
-    contenders = [Contender("every trick", sized(*SIZE, round(steps * n))) for n in LENGTHS]
+    layers, width, batch, steps = PRESETS["smoke" if short else "quick"]
+    recipes = [sized(layers, width, batch, round(steps * length)) for length in LENGTHS]
+    recipe, bf16 = recipes[0], Machine.choose("cpu").bf16
+    contenders = [Contender("every trick", each) for each in recipes]
     for name, changes in list(TRICKS.items())[: 2 if short else None]:
-        if name not in (FP32_ONLY if bf16 else BF16_ONLY):
+        if bf16 or name != "batched-attention":  # which acts only in bf16
             changed = dataclasses.replace(recipe, **changes)
             contenders.append(Contender(f"`--without {name}`", changed))
     if bf16:

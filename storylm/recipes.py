@@ -67,8 +67,6 @@ class Recipe:
     sampled_share: float = 0.9
     short_share: float = 0.5
     quick_norm: bool = True
-    quick_loss: bool = True
-    folded_blocks: bool = True
     batched_attention: bool = True
     reuse_memory: bool = True
 
@@ -101,8 +99,6 @@ TRICKS: dict[str, dict[str, Any]] = {
     "sampled-output": {"sampled_share": 0.0},
     "short-windows": {"short_share": 0.0},
     "quick-norm": {"quick_norm": False},
-    "quick-loss": {"quick_loss": False},
-    "folded-blocks": {"folded_blocks": False},
     "batched-attention": {"batched_attention": False},
     "reuse-memory": {"reuse_memory": False},
 }
@@ -130,8 +126,8 @@ def sized(layers: int, width: int, batch: int, steps: int) -> Recipe:
 # Layers, width, batch and steps.
 PRESETS = {
     "smoke": (1, 64, 4, 60),
-    "quick": (3, 128, 16, 700),
-    "long": (5, 192, 16, 1900),
+    "quick": (3, 128, 16, 600),
+    "long": (5, 192, 16, 1500),
     "gpu": (8, 256, 32, 3000),
 }
 

@@ -14,8 +14,7 @@ from torch import Tensor, nn
 from torch.nn import functional
 
 from storylm.model.cache import LayerCache
-from storylm.model.gpt import GPT, NORM_EPSILON, Block, Norm
-from storylm.model.shortcuts import rotation_matrices
+from storylm.model.gpt import GPT, NORM_EPSILON, Block, Norm, rotate
 
 Array = NDArray[np.float32]
 CROWD = 8  # from this many stories on, PyTorch's threads earn the time they take to start
@@ -28,6 +27,12 @@ def array(tensor: Tensor) -> Array:
 def fold(norm: Norm, *layers: nn.Linear) -> Array:
     """A norm's gains and the layers that follow it, as one matrix."""
     return array((torch.cat([layer.weight for layer in layers]) * norm.gain).T)
+
+
+def rotation_matrices(model: GPT) -> Array:
+    """`rotate` as one matrix for each position: (context, head_width, head_width)."""
+    turns = model.cosines[:, None], model.sines[:, None]
+    return array(rotate(torch.eye(model.shape.head_width), turns))
 
 
 def normalise(vectors: Array) -> Array:
@@ -83,7 +88,7 @@ class FoldedGPT:
         self.embedding = array(model.embedding.weight)
         self.blocks = [FoldedBlock.of(block) for block in model.blocks if isinstance(block, Block)]
         self.output = fold(model.final_norm, model.output)
-        self.rotations = array(rotation_matrices(model))
+        self.rotations = rotation_matrices(model)
 
     def __call__(self, tokens: list[int], seen: Tensor | None, cache: list[LayerCache]) -> Array:
         rows, place, hidden = len(tokens), cache[0].length, self.shape.hidden_width

@@ -43,7 +43,7 @@ class Trainer:
         kernels = kernels or choose_kernels(recipe, self.device)
         self.model = GPT(recipe.shape(vocab_size), recipe.seed, kernels).to(self.device)
         self.optimizers = make_optimizers(self.model, recipe, execution.bf16)
-        self.objective = Objective(self.model, recipe, execution.bf16)
+        self.objective = Objective(self.model, execution.bf16)
         self.loss_of: Callable[[Batch], Tensor] = self.objective
         if execution.ranks > 1:  # averages the ranks' gradients during the backward pass
             self.loss_of = DistributedDataParallel(self.objective, broadcast_buffers=False)

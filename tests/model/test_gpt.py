@@ -99,17 +99,6 @@ def test_quick_norm_gives_the_plain_logits_and_gradients():
     torch.testing.assert_close(*results, atol=1e-4, rtol=1e-4)
 
 
-def test_folded_blocks_give_the_plain_stream_and_gradients():
-    ids, model, results = torch.arange(60).view(3, 20), scrambled(gpt.GPT(SHAPE)), []
-    dice = torch.Generator().manual_seed(0)
-    for gain in (weights for weights in model.parameters() if weights.ndim == 1):
-        gain.data.uniform_(0.5, 1.5, generator=dice)  # at 1, a misplaced gain would go unseen
-    for read in (gpt.GPT.read, shortcuts.folded_read):
-        logits = model.output(read(model, ids))
-        results.append([logits, *torch.autograd.grad(logits.square().mean(), model.parameters())])
-    torch.testing.assert_close(*results, atol=1e-4, rtol=1e-4)
-
-
 def test_batched_attention_gives_the_fused_result_and_gradients():
     parts = torch.randn(3, 2, 2, 24, 32, generator=torch.Generator().manual_seed(0))
     results = []

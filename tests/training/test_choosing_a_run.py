@@ -106,7 +106,7 @@ def test_more_minutes_buy_a_larger_model_and_the_plan_fills_them(frozen, monkeyp
     pretend_speed(monkeypatch, 1e8)
     monkeypatch.setattr(pace.time, "monotonic", lambda: 0)
     widths = []
-    for seconds in (4, 120, 10_000):
+    for seconds in (3, 120, 10_000):
         recipe, speed = pace.plan_for(seconds, Request().recipe, frozen, Machine.choose().execution)
         assert speed.seconds(recipe.steps) == pytest.approx(seconds, rel=0.02)
         widths.append(recipe.width)

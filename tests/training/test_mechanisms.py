@@ -11,7 +11,7 @@ from storylm.recipes import TRICKS, Recipe
 from storylm.store.checkpoints import weights_sha256
 from storylm.store.runs import Execution
 from storylm.tokens.token_files import open_tokens
-from storylm.training import loop, loss
+from storylm.training import loop
 from storylm.training.batches import short_windows, windows_at, windows_per_pass
 from storylm.training.evaluation import Score, consecutive_windows, validation_loss
 from storylm.training.optimizers import Muon, orthogonalise, schedule
@@ -108,19 +108,6 @@ def test_muon_moves_as_pytorchs_does():
             weights.grad = gradients.roll(step)
             optimizer.step()
     assert (ours - theirs).norm() < 0.3 * (theirs - start).norm()
-
-
-@pytest.mark.parametrize("boosted", [False, True])
-def test_quick_loss_gives_the_plain_loss_and_gradients(monkeypatch, boosted):
-    monkeypatch.setattr(loss, "ROWS_AT_ONCE", 16)
-    dice = torch.Generator().manual_seed(0)
-    inputs = [torch.randn(rows, 8, generator=dice, requires_grad=True) for rows in (41, 30)]
-    targets, boosts = torch.arange(41) % 30, torch.rand(30, generator=dice) if boosted else None
-    results = []
-    for form in (loss.output_loss, loss.QuickLoss.apply):
-        value = form(*inputs, targets, boosts)
-        results.append([value, *torch.autograd.grad(3 * value, inputs)])
-    torch.testing.assert_close(*results)
 
 
 def test_accumulating_gradients_matches_one_big_batch(frozen):

@@ -26,11 +26,11 @@ def test_every_target_is_among_its_groups_candidates(windows, groups, size):
 def sampled_loss(model, picker, inputs, targets, step=0, boosted=True):
     picked, boosts, places = map(torch.tensor, picker.pick(targets, 0, step))
     batch = Batch(torch.tensor(inputs), places, candidates=(picked, boosts * boosted))
-    return Objective(model, RECIPE, bf16=False)(batch)
+    return Objective(model, bf16=False)(batch)
 
 
 def full_loss(model, inputs, targets):
-    return Objective(model, RECIPE, bf16=False)(Batch(torch.tensor(inputs), torch.tensor(targets)))
+    return Objective(model, bf16=False)(Batch(torch.tensor(inputs), torch.tensor(targets)))
 
 
 @pytest.mark.parametrize("cut", [np.asarray, short_windows])
