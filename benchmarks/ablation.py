@@ -79,7 +79,7 @@ def efficiency(data: Path, out: Path, short: bool) -> None:
             execution = Machine.choose("cpu", precision).execution(recipe)
             trainer = Trainer(recipe, frozen.tokens("train"), frozen.tokenizer.size, execution)
             flops = seconds = 0.0
-            edges = (0, recipe.short_share, recipe.sampled_share, 1)
+            edges = (0, recipe.sampled_share, 1)
             for start, end in itertools.pairwise(edges):
                 trainer.step = int(start * recipe.steps) + 1
                 with FlopCounterMode(display=False, custom_mapping=attention) as counter:

@@ -65,7 +65,6 @@ class Recipe:
     head_start: bool = False
     muon: bool = True
     sampled_share: float = 0.9
-    short_share: float = 0.5
     quick_norm: bool = True
     batched_attention: bool = True
     reuse_memory: bool = True
@@ -97,7 +96,6 @@ TRICKS: dict[str, dict[str, Any]] = {
     "head-start": {"head_start": False, "embedding_rate": 5.0, "output_rate": 0.4},
     "muon": {"muon": False},
     "sampled-output": {"sampled_share": 0.0},
-    "short-windows": {"short_share": 0.0},
     "quick-norm": {"quick_norm": False},
     "batched-attention": {"batched_attention": False},
     "reuse-memory": {"reuse_memory": False},
@@ -115,7 +113,6 @@ def sized(layers: int, width: int, batch: int, steps: int) -> Recipe:
         adam_momentum=0.6,
         warmup_steps=5,
         decay_share=0.8,
-        short_share=0.3,
         lr=round(5 / max(width, 64), 4),  # a wider model needs smaller steps
         momentum=0.9 if steps < 1000 else 0.95,  # a short run can't afford a long memory
         weight_decay=round(min(0.1, recipe.tokens / 80e6), 3),  # a long one must forget its start

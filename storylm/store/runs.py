@@ -15,6 +15,7 @@ from storylm.tokens.tokenizer import Tokenizer
 
 RUNS = Path("runs")
 CURRENT = RUNS / "CURRENT"
+IGNORED_SETTINGS = {"short_share", "quick_loss", "folded_blocks"}  # a run.json may hold these
 
 
 @dataclass(frozen=True)
@@ -147,7 +148,8 @@ def open_run(folder: Path | None) -> Run:
 
     def build(recipe: Any, stretches: Any, **rest: Any) -> RunRecord:
         parts = [Stretch(**s | {"execution": Execution(**s["execution"])}) for s in stretches]
-        return RunRecord(Recipe(**recipe), stretches=parts, **rest)
+        settings = {name: recipe[name] for name in set(recipe) - IGNORED_SETTINGS}
+        return RunRecord(Recipe(**settings), stretches=parts, **rest)
 
     folder = folder or current_run()
     if folder is None:

@@ -12,7 +12,6 @@ from storylm.recipes import Recipe
 from storylm.tokens.token_files import Tokens
 
 Ids = NDArray[np.int64]
-SHORT_WINDOW = 64
 
 
 @dataclass(frozen=True)
@@ -46,14 +45,6 @@ def windows_at(tokens: Tokens, recipe: Recipe, step: int) -> tuple[Ids, Ids]:
         rows.append(tokens[start : start + recipe.context + 1])
     windows = np.stack(rows).astype(np.int64)
     return windows[:, :-1], windows[:, 1:]
-
-
-def short_windows(windows: Ids) -> Ids:
-    """Speed trick: the same tokens as four times as many windows, a quarter as long.
-
-    A young model learns from nearby tokens only, and attention over short windows costs less.
-    """
-    return windows.reshape(-1, min(SHORT_WINDOW, windows.shape[1]))
 
 
 def to_device(array: NDArray[np.generic], device: torch.device) -> Tensor:

@@ -25,7 +25,7 @@ def memorise(recipe: Recipe, frozen: Frozen, execution: Execution) -> tuple[Trai
         raise CourseError(
             "One window can't be shared among ranks.\nRun --overfit without torchrun."
         )
-    recipe = dataclasses.replace(recipe, batch=1, sampled_share=0.0, short_share=0.0)
+    recipe = dataclasses.replace(recipe, batch=1, sampled_share=0.0)
     recipe = dataclasses.replace(recipe, **TRICKS["head-start"])  # it would do the memorising
     window = frozen.tokens("train")[: recipe.context + 1]
     trainer = Trainer(recipe, window, frozen.tokenizer.size, execution)

@@ -62,7 +62,7 @@ def measure_pace(recipe: Recipe, frozen: Frozen, execution: Execution, seconds: 
             times.append(time.perf_counter() - started)
         return statistics.median(times)
 
-    edges = sorted({0.0, recipe.short_share, recipe.sampled_share, 1.0})
+    edges = sorted({0.0, recipe.sampled_share, 1.0})
     phases = []
     for start, end in itertools.pairwise(edges):
         trainer.step = int(start * recipe.steps) + 1

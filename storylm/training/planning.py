@@ -97,8 +97,7 @@ def continuing(source: Recipe, request: Request, most_tokens: int, train_tokens:
         head_width=source.head_width,
         hidden_multiple=source.hidden_multiple,
         lr=request.lr or round(recipe.lr * CONTINUING_RATE, 6),
-        short_share=0.0,  # it reads long windows already
-        sampled_share=0.0,  # and a new text's rare tokens need every update
+        sampled_share=0.0,  # a new text's rare tokens need every update
     )
 
 

@@ -16,7 +16,7 @@ from storylm.recipes import Recipe
 from storylm.store.runs import Execution
 from storylm.tokens.token_files import Tokens, count_tokens
 from storylm.training import ranks
-from storylm.training.batches import Batch, short_windows, to_device, windows_at
+from storylm.training.batches import Batch, to_device, windows_at
 from storylm.training.candidates import CandidatePicker
 from storylm.training.head_start import give_head_start
 from storylm.training.loss import Objective
@@ -66,12 +66,8 @@ class Trainer:
         for rows in np.array_split(mine, count):  # as many on every rank, or they would deadlock
             share = len(rows) / recipe.batch * execution.ranks
             rows = rows if share else mine[:1]  # a spare part, which counts for nothing
-            pair = [inputs[rows], targets[rows]]
-            if step < recipe.short_share * recipe.steps:
-                pair = [short_windows(windows) for windows in pair]
-            parts.append(
-                Batch(to_device(pair[0], device), to_device(pair[1], device), share, candidates)
-            )
+            pair = to_device(inputs[rows], device), to_device(targets[rows], device)
+            parts.append(Batch(*pair, share, candidates))
         return parts
 
     def rate(self, step: int) -> float:

@@ -12,7 +12,7 @@ from storylm.store.checkpoints import weights_sha256
 from storylm.store.runs import Execution
 from storylm.tokens.token_files import open_tokens
 from storylm.training import loop
-from storylm.training.batches import short_windows, windows_at, windows_per_pass
+from storylm.training.batches import windows_at, windows_per_pass
 from storylm.training.evaluation import Score, consecutive_windows, validation_loss
 from storylm.training.optimizers import Muon, orthogonalise, schedule
 from storylm.training.trainer import Trainer
@@ -47,7 +47,6 @@ def test_windows_never_run_off_a_short_text(length):
     for step in range(20):
         inputs, targets = windows_at(np.arange(length, dtype=np.uint16), RECIPE, step)
         assert inputs.shape == (6, 256) and (targets == inputs + 1).all()
-        assert (short_windows(targets).reshape(6, 256) == targets).all()
 
 
 @pytest.mark.parametrize("length", [2, 256, 257, 258, 1025, 3000])

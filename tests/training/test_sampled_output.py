@@ -5,7 +5,7 @@ import torch
 from storylm.recipes import Recipe
 from storylm.tokens.token_files import count_tokens, open_tokens
 from storylm.training import candidates
-from storylm.training.batches import Batch, short_windows, windows_at
+from storylm.training.batches import Batch, windows_at
 from storylm.training.candidates import CandidatePicker
 from storylm.training.loss import Objective
 
@@ -33,17 +33,13 @@ def full_loss(model, inputs, targets):
     return Objective(model, bf16=False)(Batch(torch.tensor(inputs), torch.tensor(targets)))
 
 
-@pytest.mark.parametrize("cut", [np.asarray, short_windows])
-def test_with_every_token_a_candidate_the_groups_give_the_full_gradients(trained, monkeypatch, cut):
+def test_with_every_token_a_candidate_the_groups_give_the_full_gradients(trained, monkeypatch):
     monkeypatch.setattr(candidates, "LEAST_CHANCE", 1)
     tokens, model = open_tokens("data/train.bin"), trained.model
     inputs, targets = windows_at(tokens, Recipe(1, 32, 8, 1), 0)
     picker = CandidatePicker(count_tokens(tokens, 512), 8, 256)
     assert picker.groups == 4
-    values = (
-        sampled_loss(model, picker, cut(inputs), targets),
-        full_loss(model, cut(inputs), targets),
-    )
+    values = sampled_loss(model, picker, inputs, targets), full_loss(model, inputs, targets)
     results = [[value, *torch.autograd.grad(value, list(model.parameters()))] for value in values]
     torch.testing.assert_close(*results)
 
