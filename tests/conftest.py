@@ -4,6 +4,7 @@ from pathlib import Path
 
 import hypothesis
 import pytest
+import torch
 from helpers import day_one, storylm, write_corpus
 
 hypothesis.settings.register_profile(
@@ -22,6 +23,13 @@ def in_an_empty_folder_offline(tmp_path, monkeypatch):
     monkeypatch.setenv("HF_HUB_OFFLINE", "1")
     for name in ("UV_RUN_RECURSION_DEPTH", "HF_TOKEN", "FORCE_COLOR"):
         monkeypatch.delenv(name, raising=False)
+
+
+@pytest.fixture(autouse=True)
+def keeping_the_thread_count():
+    threads = torch.get_num_threads()
+    yield
+    torch.set_num_threads(threads)
 
 
 @pytest.fixture(scope="session")

@@ -47,6 +47,16 @@ class Sparse:
         return Sparse(self.columns[order], self.rows[order], self.values[order], self.shape[::-1])
 
 
+def at_right_angles(columns: Tensor) -> Tensor:
+    """Make each column one long, and at right angles to those before it.
+
+    QR lets rounding choose the signs and smudge the empty rows. That differs between machines, and
+    even thread counts, so it is undone.
+    """
+    straight, lengths = torch.linalg.qr(columns)
+    return torch.where(lengths.diag() < 0, -straight, straight) * columns.any(dim=1, keepdim=True)
+
+
 def main_patterns(table: Sparse, guesses: Tensor) -> Tensor:
     """Turn random guesses, (columns, count), into the table's strongest patterns of columns.
 
@@ -55,6 +65,6 @@ def main_patterns(table: Sparse, guesses: Tensor) -> Tensor:
     """
     patterns = torch.zeros_like(guesses)  # a table has no more patterns than columns
     for _ in range(ROUNDS):
-        guesses = torch.linalg.qr(table.transposed @ (table @ guesses)).Q
+        guesses = at_right_angles(table.transposed @ (table @ guesses))
     patterns[:, : guesses.shape[1]] = guesses
     return patterns

@@ -14,7 +14,7 @@ from storylm.training.evaluation import validation_loss
 from storylm.training.head_start import give_head_start
 from storylm.training.loop import train
 from storylm.training.planning import Machine, Request, continuing
-from storylm.training.sparse import Sparse, count_cells, main_patterns
+from storylm.training.sparse import Sparse, at_right_angles, count_cells, main_patterns
 from storylm.training.trainer import Trainer
 
 RECIPE = sized(1, 64, 4, 20)
@@ -49,6 +49,23 @@ def test_the_main_patterns_are_those_of_the_exact_decomposition():
     dense = left * 0.4 ** torch.arange(60) @ right
     exact = torch.linalg.svd(dense).Vh[:3]
     assert (exact @ main_patterns(sparse(dense), guesses[:, :3])).diag().abs().min() > 0.99
+
+
+def test_rounding_chooses_no_sign_and_fills_no_empty_row():
+    columns = torch.randn(50, 6, generator=torch.Generator().manual_seed(0))
+    columns[:6] = 0  # the first tokens are control codes, which no story has
+    straight = at_right_angles(columns)
+    torch.testing.assert_close(straight.T @ straight, torch.eye(6))
+    assert (straight.T @ columns).diag().min() > 0
+    assert not straight[:6].any()
+
+
+def test_the_thread_count_changes_only_the_rounding(frozen):
+    embeddings = []
+    for threads in (1, 2):
+        torch.set_num_threads(threads)
+        embeddings.append(started(frozen.tokens("train")).embedding.weight)
+    assert (embeddings[0] - embeddings[1]).abs().mean() < 1e-3
 
 
 def test_before_any_step_the_model_guesses_about_as_well_as_a_bigram(frozen):

@@ -27,11 +27,11 @@ def torchrun(*options):
 
 @pytest.mark.skipif(sys.platform != "linux", reason="names Linux's loopback interface")
 def test_two_ranks_match_one_process_and_stop_and_resume(frozen):
-    storylm("day3-train", *RECIPE, *EXECUTION, "--run", "one")
+    storylm("day3-train", *RECIPE, *EXECUTION, "--threads", 1, "--run", "one")  # as a rank has
     assert torchrun("--run", "two").out.count("weights_sha256") == 1
     assert read_json("two/run.json")["stretches"][0]["execution"]["ranks"] == 2
     one, two = (load_trained(open_run(Path(name))).model.state_dict() for name in ("one", "two"))
-    torch.testing.assert_close(one, two, atol=2e-3, rtol=0)
+    torch.testing.assert_close(one, two, atol=1e-4, rtol=0)
     stopped = torchrun("--run", "stopped", "--stop-after", 7)
     assert "saved at step 7" in stopped and "torchrun --nproc-per-node 2" in stopped
     assert "Resuming from step 7" in torchrun("--run", "stopped")
