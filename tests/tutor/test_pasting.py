@@ -8,8 +8,10 @@ import functools
 import inspect
 import io
 import itertools
+import os
 import re
 import textwrap
+from pathlib import Path
 
 import pytest
 from helpers import ROOT
@@ -88,12 +90,35 @@ def ways_to_call(pasted, solved):
     return [lambda *given, order=order: pasted(*(given[n] for n in order)) for order in orders]
 
 
+class File:
+    """An argument that names a trial's file. The trial deletes that, so each call gets a copy."""
+
+    def __init__(self, path):
+        self.kind, self.content = type(path), os.path.exists(path) and Path(path).read_bytes()
+
+    def copy(self):
+        path = Path("file.safetensors").absolute()
+        path.unlink(missing_ok=True)
+        if self.content:
+            path.write_bytes(self.content)
+        return self.kind(path)
+
+
+def is_file(argument):
+    return isinstance(argument, str | Path) and os.path.isabs(argument)
+
+
 def first_arguments(code, name, trial, case):
     """What the solved function is given first. Most pastes fail on that, which is quick to see."""
     solved, calls = getattr(code, name), []
     if inspect.isclass(solved):
         return None
-    setattr(code, name, lambda *given: calls.append(copy.deepcopy(given)) or solved(*given))
+
+    def watched(*given):
+        calls.append([File(x) if is_file(x) else copy.deepcopy(x) for x in given])
+        return solved(*given)
+
+    setattr(code, name, watched)
     outcome(code, trial, case)
     setattr(code, name, solved)
     return calls[0] if calls else None
@@ -102,7 +127,7 @@ def first_arguments(code, name, trial, case):
 def at_a_glance(function, given):
     """Whether it raises, or else the length of its result, if that has one."""
     try:
-        result = function(*(x.copy() if isinstance(x, list | dict) else x for x in given))
+        result = function(*(x.copy() if isinstance(x, list | dict | File) else x for x in given))
     except Exception:
         return "raises"
     with contextlib.suppress(TypeError):
@@ -119,12 +144,12 @@ def passing(exercise, page):
             wanted += [(trial, *pair) for pair in zip(trial.cases, results, strict=True)]
         given = first_arguments(code, name, *wanted[0][:2]) if wanted else None
         glance = given and at_a_glance(solved, given)
-        telling = given and glance != "raises"  # even the solution does, once its file is gone
+        assert glance != "raises", "then a paste that is right would be passed over"
         for text, pasted in pastes(page).items():
             for candidate in ways_to_call(pasted, solved):
                 setattr(code, name, candidate)
                 with contextlib.redirect_stdout(io.StringIO()):
-                    if telling and at_a_glance(candidate, given) != glance:
+                    if given and at_a_glance(candidate, given) != glance:
                         continue
                     if all(
                         same(outcome(code, trial, case), right) for trial, case, right in wanted
@@ -150,8 +175,9 @@ def test_no_code_in_a_lesson_passes(name):
             (name, f"```python\n{workbook.solution(by_name()[name])}```")
             for name in ("count_pairs", "atomic_save", "embedding", "one_head", "training_loop")
         ),
+        ("save_and_load", "Use `save_file(net.state_dict(), where)`."),
     ],
-    ids=range(7),
+    ids=range(8),
 )
 def test_a_lesson_that_gave_an_answer_away_would_be_caught(name, page):
     assert any(passing(by_name()[name], page))
