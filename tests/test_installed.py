@@ -6,39 +6,59 @@ import sys
 from pathlib import Path
 
 import pytest
-from helpers import ROOT, process
+from helpers import ROOT, process, read_json, write_corpus
 
 pytestmark = [pytest.mark.slow, pytest.mark.skipif(not shutil.which("uv"), reason="needs uv")]
 
 
-def wheel():
-    process("uv", "build", "--wheel", "--out-dir", Path("dist").absolute(), ROOT)
-    return next(Path("dist").glob("*.whl"))
-
-
-def git_url():
-    if not (ROOT / ".git").exists():
-        pytest.skip("not a git checkout")
-    return f"git+{ROOT.as_uri()}"
-
-
-@pytest.mark.parametrize("source", [wheel, git_url])
-def test_the_week_runs_from_an_installed_copy(source):
-    process("uv", "venv", "--python", sys.executable, "venv")
+@pytest.fixture(scope="module")
+def venv(tmp_path_factory):
+    """Both copies go here in turn, so that the packages they need are compiled only once."""
+    folder = tmp_path_factory.mktemp("venv")
+    process("uv", "venv", "--python", sys.executable, folder)
     pins = process("uv", "export", "--project", ROOT, "--no-hashes", "--no-emit-project", "-q")
-    Path("pins.txt").write_text(pins.out)  # so that uv's cache already has every package
-    process("uv", "pip", "install", "--python", "venv", "--constraint", "pins.txt", source())
-    program = Path("venv", "Scripts" if os.name == "nt" else "bin", "storylm").absolute()
-    Path("empty").mkdir()
-    assert "--- 5 ---" in process(program, "week", "--preset", "smoke", cwd="empty")
-    assert list(Path("empty").glob("runs/*/playground.html"))
-    assert "What a model sees" in process(program, "lesson", "1", cwd="empty")
-    warm_up = process(program, "lesson", "2", cwd="empty")
+    (folder / "pins.txt").write_text(pins.out)  # so that uv's cache already has every package
+    yield folder
+    shutil.rmtree(folder)
+
+
+def install(source, venv):
+    """Returns a function that runs the installed program."""
+    options = ("--constraint", venv / "pins.txt", "--reinstall-package", "storylm")
+    process("uv", "pip", "install", "--python", venv, *options, source)
+    assert not list(venv.glob("**/site-packages/day1_data.py"))
+    program = venv / ("Scripts" if os.name == "nt" else "bin") / "storylm"
+    return lambda *words, **more: process(
+        program, *words, env={"PYTHONDONTWRITEBYTECODE": ""}, **more
+    )
+
+
+def check_the_rest_of_the_course(storylm):
+    assert list(Path().glob("runs/*/playground.html"))
+    assert "What a model sees" in storylm("lesson", 1)
+    warm_up = storylm("lesson", 2)
     assert "uv run" not in warm_up and "torch.Size([5, 7, 3])" in warm_up
-    assert "Hint 1" in process(program, "hint", "count_pairs", cwd="empty")
-    answer = process(program, "solution", "count_pairs", cwd="empty").out
-    Path("empty/exercises/count_pairs.py").write_text(answer, "utf-8")
-    assert "1 of 3 passed" in process(program, "check", "1", cwd="empty")
-    assert "You got" in process(program, "quiz", "1", cwd="empty", input=b"a\n" * 9)
-    assert not list(Path("venv").glob("**/site-packages/day1_data.py"))
-    shutil.rmtree("venv")
+    assert "Hint 1" in storylm("hint", "count_pairs")
+    Path("exercises/count_pairs.py").write_text(storylm("solution", "count_pairs").out, "utf-8")
+    assert "1 of 3 passed" in storylm("check", 1)
+    assert "You got" in storylm("quiz", 1, input=b"a\n" * 9)
+
+
+def test_from_a_wheel_and_with_no_network_the_week_finishes_on_practice_stories(venv):
+    process("uv", "build", "--wheel", "--out-dir", venv / "dist", ROOT)
+    storylm = install(next(venv.glob("dist/*.whl")), venv)
+    result = storylm("week", "--preset", "smoke")
+    for words in ("setup OK", "PRACTICE STORIES", "identical weights", "your model", "--- 5 ---"):
+        assert words in result
+    assert "tokens of practice stories" in result
+    [summary] = Path("runs").glob("*/summary.json")
+    assert read_json(summary)["source"] == "practice"
+    assert len(list(Path("runs").glob("*/run.json"))) == 1
+    check_the_rest_of_the_course(storylm)
+
+
+@pytest.mark.skipif(not (ROOT / ".git").exists(), reason="not a git checkout")
+def test_the_week_runs_from_a_copy_that_was_installed_from_git(venv):
+    storylm = install(f"git+{ROOT.as_uri()}", venv)
+    assert "--- 5 ---" in storylm("week", "--from", write_corpus(), "--preset", "smoke")
+    check_the_rest_of_the_course(storylm)

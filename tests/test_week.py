@@ -12,16 +12,6 @@ from storylm.cli.dispatch import COMMANDS, SCRIPTS
 from storylm.runs.folder import current_run
 
 
-@pytest.mark.slow
-def test_with_no_network_the_week_finishes_on_practice_stories_and_says_so():
-    result = storylm("week", "--preset", "smoke")
-    for words in ("setup OK", "PRACTICE STORIES", "identical weights", "your model", "--- 5 ---"):
-        assert words in result
-    assert "tokens of practice stories" in result
-    assert read_json(current_run() / "summary.json")["source"] == "practice"
-    assert len(list(Path("runs").glob("*/run.json"))) == 1
-
-
 def test_a_byte_only_vocabulary_goes_through_the_week():
     result = storylm("week", "--from", write_corpus(), "--vocab-size", 257, "--preset", "smoke")
     assert "0 merges" in result and "uniform 5.549" in result
