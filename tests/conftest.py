@@ -1,22 +1,30 @@
 import contextlib
 import os
 import shutil
+import signal
 from pathlib import Path
+from types import SimpleNamespace
 
 import filelock
+import forking
 import hypothesis
 import pytest
 import torch
 from helpers import day_one, storylm, write_corpus
 
+from storylm.analysis import resuming
 from storylm.corpus.frozen import check_frozen
 from storylm.runs import timing
 from storylm.runs.folder import open_run
 from storylm.runs.loading import load_trained
 from storylm.tokens.tokenizer import Tokenizer
+from storylm.tutor import examiner
 
 # In subprocesses too. GitHub's Macs claim to have MPS, and then fail on it.
 os.environ["STORYLM_DEVICE"] = "cpu"
+
+# A script's background jobs ignore Ctrl-C, and so would the tests of it.
+signal.signal(signal.SIGINT, signal.default_int_handler)
 
 if "PYTEST_XDIST_WORKER" in os.environ:  # the workers fill the cores, so each keeps to one
     os.environ["OMP_NUM_THREADS"] = "1"
@@ -45,6 +53,14 @@ def ten_seconds_a_step(request, monkeypatch):
     if not request.node.get_closest_marker("stopwatch"):
         estimate = timing.TimeEstimate([(0, 1, 10)], 0)
         monkeypatch.setattr(timing, "estimate_time", lambda *_: estimate)
+
+
+@pytest.fixture(autouse=True)
+def torch_already_loaded(monkeypatch):
+    """`check` and Day 4's proof each start a process. test_installed.py has them do it unaided."""
+    monkeypatch.setattr(resuming, "subprocess", SimpleNamespace(run=forking.run))
+    starter = SimpleNamespace(get_context=lambda method: forking.CONTEXT)
+    monkeypatch.setattr(examiner, "multiprocessing", starter)
 
 
 @pytest.fixture(autouse=True)

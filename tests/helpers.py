@@ -9,6 +9,7 @@ import sys
 from dataclasses import dataclass
 from pathlib import Path
 
+import forking
 import pytest
 
 from day3_train import train
@@ -52,15 +53,20 @@ def storylm(*arguments, status=0, stdin=""):
     return result
 
 
-def process(*arguments, status=0, env=None, **options):
+def process(*arguments, status=0, env=None, run=subprocess.run, **options):
     words = [str(argument) for argument in arguments]
     environment = os.environ | {"PYTHONUTF8": "1"} | (env or {})
-    done = subprocess.run(words, capture_output=True, env=environment, timeout=1500, **options)
+    done = run(words, capture_output=True, env=environment, timeout=1500, **options)
     result = Result(
         done.returncode, *(b.decode(errors="replace") for b in (done.stdout, done.stderr))
     )
     assert result.status == status, result.out + result.err
     return result
+
+
+def script(*words, **options):
+    """Like `process(sys.executable, ...)`, and quicker for a script that imports torch."""
+    return process(sys.executable, *words, run=forking.run, **options)
 
 
 def marked(stories):

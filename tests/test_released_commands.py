@@ -5,9 +5,10 @@ import shutil
 import subprocess
 import sys
 import zipfile
+from pathlib import Path
 
 import pytest
-from helpers import ROOT, TINY, final_hash, process, storylm, write_corpus
+from helpers import ROOT, TINY, final_hash, script, storylm, write_corpus
 
 from storylm.cli.parser import Parser
 from storylm.runs.folder import run_folders
@@ -55,7 +56,8 @@ def test_a_run_that_the_release_stopped_is_found_finished_and_reproduced():
         f"{bf16} --run in-bf16",
         "day5-generate --run whole --seed 3 --max-tokens 30",
     )
-    released = process(sys.executable, "-c", DRIVER, *lines, env={"PYTHONPATH": "release"})
+    Path("release/driver.py").write_text(DRIVER)
+    released = script("release/driver.py", *lines)
     assert "passes over" in released, "this was not the released code"
     [stopped] = run_folders()
     assert "Resuming from step 5" in storylm(*same.split())

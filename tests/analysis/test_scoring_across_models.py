@@ -3,10 +3,10 @@ import json
 import math
 import os
 import shutil
-import subprocess
 import sys
 from pathlib import Path
 
+import forking
 import pytest
 import torch
 from helpers import PROGRAM, ROOT, storylm
@@ -117,11 +117,11 @@ def test_the_learners_model_beats_distilgpt2_at_home_and_loses_elsewhere(trained
     texts = ["Once upon a time, there was a kind girl named Mia.", "The committee met on Tuesday."]
     words = ["score", *texts, "A cat sat. " * 300, "--model", "model", "--model", HUB_MODEL]
     environment = os.environ | {"HF_HUB_OFFLINE": OFFLINE}
-    done = subprocess.run(
-        [*PROGRAM, *words, "--json"], env=environment, capture_output=True, text=True, timeout=900
+    done = forking.run(
+        [*PROGRAM, *words, "--json"], env=environment, capture_output=True, timeout=900
     )
-    if "nor a hub model that can be had" in done.stderr:
-        pytest.skip(done.stderr.splitlines()[0])
+    if b"nor a hub model that can be had" in done.stderr:
+        pytest.skip(done.stderr.decode().splitlines()[0])
     assert done.returncode == 0, done.stderr
     mine, theirs = (model["sentences"] for model in json.loads(done.stdout)["models"])
     assert mine[0]["bits"] < theirs[0]["bits"] and mine[1]["bits"] > theirs[1]["bits"]

@@ -1,9 +1,9 @@
 """The commands on a device that is not the CPU: when it is sound, and with faults planted."""
 
-import multiprocessing
 from concurrent.futures import ProcessPoolExecutor
 from pathlib import Path
 
+import forking
 import pretend_gpu
 import pytest
 import torch
@@ -19,7 +19,7 @@ HERE = ("--device", "pretend")
 
 @pytest.fixture(scope="module")
 def process_with_gpu():
-    with ProcessPoolExecutor(1, multiprocessing.get_context("spawn"), pretend_gpu.install) as pool:
+    with ProcessPoolExecutor(1, forking.CONTEXT, pretend_gpu.install) as pool:
         yield pool
 
 
@@ -66,9 +66,10 @@ def test_a_run_moves_between_devices_and_learns_what_the_cpu_does(gpu, frozen):
     torch.testing.assert_close(weights_of("both"), weights_of("cpu"), atol=1e-3, rtol=0)
 
 
-def test_the_other_ways_to_train(gpu, trained):
+def test_the_other_ways_to_train(gpu, frozen):
     assert "device: pretend" in gpu(*TRAIN, "--plain", "--run", "plain")
-    gpu("day3-train", "--init-from", "runs/model", "--steps", 2, "--batch", 1, "--run", "on")
+    storylm(*TRAIN, "--run", "cpu")
+    gpu("day3-train", "--init-from", "cpu", "--steps", 2, "--batch", 1, "--run", "on")
     assert executions_of("on") == [("pretend", True)]
 
 

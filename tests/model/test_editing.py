@@ -2,11 +2,10 @@
 
 import json
 import shutil
-import sys
 from pathlib import Path
 
 import pytest
-from helpers import ROOT, TINY, Result, final_hash, process, snapshot, storylm
+from helpers import ROOT, TINY, Result, final_hash, script, snapshot, storylm
 
 from storylm.runs.folder import current_run
 
@@ -46,7 +45,8 @@ def after_editing(edits, *commands):
         source = source.replace(before, after)
     path.write_text(source, "utf-8")
     asked = json.dumps([words if words[0] == 1 else (0, words) for words in commands])
-    done = process(sys.executable, "-c", DRIVER, asked, env={"PYTHONPATH": "copy"})
+    Path("copy/driver.py").write_text(DRIVER)
+    done = script("copy/driver.py", asked)
     return [Result(**fields) for fields in json.loads(done.out)]
 
 

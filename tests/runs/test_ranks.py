@@ -6,7 +6,7 @@ from pathlib import Path
 
 import pytest
 import torch
-from helpers import ROOT, final_hash, process, read_json, storylm
+from helpers import ROOT, final_hash, process, read_json, script, storylm, write_corpus
 
 from storylm.runs.folder import open_run
 from storylm.runs.loading import load_trained
@@ -16,13 +16,17 @@ RECIPE = ("--layers", 1, "--width", 32, "--batch", 5, "--steps", 20)
 EXECUTION = ("--device", "cpu", "--precision", "fp32", "--micro-batch", 1)  # 3 parts and 2
 
 
-def torchrun(*options):
+def torchrun(*options, forked=False):
+    """Forked ranks start sooner, as they have torch already."""
     with socket.socket() as free:
         free.bind(("127.0.0.1", 0))
         address = ("--master-addr", "127.0.0.1", "--master-port", free.getsockname()[1])
-    launcher = (sys.executable, "-m", "torch.distributed.run", "--nproc-per-node", 2, *address)
-    script = (ROOT / "day3_train.py", *RECIPE, *EXECUTION, *options)
-    return process(*launcher, "--", *script, env={"GLOO_SOCKET_IFNAME": "lo"})
+    launcher = ("-m", "torch.distributed.run", "--nproc-per-node", 2, *address)
+    day3 = ("--", ROOT / "day3_train.py", *RECIPE, *EXECUTION, *options)
+    loopback = {"GLOO_SOCKET_IFNAME": "lo"}
+    if forked:
+        return script(*launcher, "--start-method", "fork", "--run-path", *day3, env=loopback)
+    return process(sys.executable, *launcher, *day3, env=loopback)
 
 
 @pytest.mark.skipif(sys.platform != "linux", reason="names Linux's loopback interface")
@@ -32,13 +36,12 @@ def test_two_ranks_match_one_process_and_stop_and_resume(frozen):
     assert read_json("two/run.json")["stretches"][0]["execution"]["ranks"] == 2
     one, two = (load_trained(open_run(Path(name))).model.state_dict() for name in ("one", "two"))
     torch.testing.assert_close(one, two, atol=1e-4, rtol=0)
-    stopped = torchrun("--run", "stopped", "--stop-after", 7)
+    stopped = torchrun("--run", "stopped", "--stop-after", 7, forked=True)
     assert "saved at step 7" in stopped and "torchrun --nproc-per-node 2" in stopped
-    assert "Resuming from step 7" in torchrun("--run", "stopped")
+    assert "Resuming from step 7" in torchrun("--run", "stopped", forked=True)
     assert final_hash("stopped") == final_hash("two")
 
 
 def test_kill_9_loses_nothing():
-    assert "All 5 kills" in process(
-        sys.executable, "-m", "benchmarks.kills", "--kills", 5, cwd=ROOT
-    )
+    kills = (sys.executable, ROOT / "benchmarks/kills.py", "--kills", 5)
+    assert "All 5 kills" in process(*kills, "--from", write_corpus())

@@ -3,11 +3,11 @@
 import dataclasses
 import math
 import platform
-import sys
+from pathlib import Path
 
 import pytest
 import torch
-from helpers import ROOT, losses_of, process
+from helpers import losses_of, script
 
 from storylm.fast import batched_attention
 from storylm.model.gpt import GPT
@@ -92,8 +92,8 @@ for on in (False, True):
     kept = full - psutil.Process().memory_info().rss < 100_000_000
     print(kept, weights_sha256(run.model.state_dict()))
 """
-    paths = {"PYTHONPATH": f"{ROOT}:{ROOT / 'tests'}"}
-    off, first, on, second = process(sys.executable, "-c", program, env=paths).out.split()
+    Path("program.py").write_text(program)
+    off, first, on, second = script("program.py").out.split()
     assert (off, on) == ("False", "True") and first == second
 
 

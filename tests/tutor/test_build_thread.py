@@ -7,7 +7,7 @@ import sys
 from pathlib import Path
 
 import pytest
-from helpers import ROOT, process, storylm
+from helpers import ROOT, process, script, storylm
 
 from storylm.tutor import workbook
 from storylm.tutor.exercises import by_name, stages
@@ -111,9 +111,9 @@ def test_a_payoff_says_what_it_lacks_and_notices_what_the_small_trials_missed(tr
 @pytest.mark.slow
 def test_the_files_run_by_themselves(frozen):
     storylm("lesson", 3)
-    assert "until you write GPT" in process(sys.executable, FILE)
+    assert "until you write GPT" in script(FILE)
     workbook.write_solutions()
-    result = process(sys.executable, FILE, 12)
+    result = script(FILE, 12)
     first, last = map(float, re.search(r"from (\S+) to (\S+)\.", result.out).groups())
     assert last < first - 1 and "Once upon a time" in result
     slopes = process(sys.executable, workbook.path_of(by_name()["autograd"]))

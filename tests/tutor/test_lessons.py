@@ -7,13 +7,12 @@ import re
 import shlex
 import sys
 import textwrap
-from types import SimpleNamespace
 
 import pytest
-from helpers import ROOT, process, storylm, write_corpus
+from helpers import ROOT, day_one, script, storylm, write_corpus
 from rich.cells import cell_len
 
-from storylm.tutor import examiner, lessons, workbook
+from storylm.tutor import lessons, workbook
 from storylm.tutor.exercises import DAYS, everything
 from storylm.tutor.lessons import PAGES, parts_of, source
 from storylm.tutor.progress import Progress
@@ -172,6 +171,8 @@ def run_small(words):
     sized = {"--preset", "--steps", "--reproduce", "--run", "--minutes", "--init-from", "--extend"}
     if words[0] in ("week", "day3-train", "experiment") and not sized & set(words):
         words = [*words, "--preset", "smoke"]
+    if words[0] == "week" and "--from" not in words:
+        words = [*words, "--from", "few.txt"]
     minutes = "0.05" if "15" in words else "0.04"  # Day 4's long run must be a new one
     for option, small in (("--preset", "smoke"), ("--minutes", minutes), ("--extend", "10")):
         if option in words and words[0] != "day2-model":
@@ -184,7 +185,7 @@ def run_small(words):
 def run_line(words, done):
     """A command runs once, unless it trains: then the second time may be a resume."""
     if words[:3] == ["uv", "run", "python"]:
-        return process(sys.executable, *words[3:], *["2"] * words[3].endswith("my_gpt.py"))
+        return script(*words[3:], *["2"] * words[3].endswith("my_gpt.py"))
     if words[:4] == ["uv", "run", "--extra", "hub"]:  # tests/analysis scores the hub's own model
         return storylm(
             *(word.replace("distilbert/distilgpt2", "runs/CURRENT") for word in words[5:])
@@ -198,24 +199,16 @@ def run_line(words, done):
     return done[key]
 
 
-@pytest.fixture
-def one_checker(monkeypatch):
-    """Thirty `check` commands would each start a process, and load torch in it."""
-    with contextlib.closing(examiner.Examiner()) as real:
-        shared = SimpleNamespace(mark=real.mark, close=lambda: None)
-        monkeypatch.setattr(examiner, "Examiner", lambda: shared)
-        yield
-
-
 @pytest.mark.slow
-@pytest.mark.stopwatch
-@pytest.mark.longest
-def test_every_command_runs_and_every_exact_output_is_true(one_checker):
+@pytest.mark.stopwatch  # no other test lets --minutes or an experiment measure the machine
+def test_every_command_runs_and_every_exact_output_is_true():
     write_corpus("mine.txt", count=200, skip=9000)
     workbook.write_solutions()
     done, exact = {}, 0
     for path in CHECKED:
         printed = []
+        if path.name == "day3.md":  # no exact output from here on depends on the corpus
+            day_one("--from", write_corpus("few.txt"), vocab_size=4096)
         for above, language, text in blocks(path):
             if language == "sh":
                 lines = (shlex.split(line, comments=True) for line in text.splitlines())
