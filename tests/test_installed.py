@@ -8,6 +8,8 @@ from pathlib import Path
 import pytest
 from helpers import ROOT, process, read_json, write_corpus
 
+from storylm.runs.folder import current_run
+
 pytestmark = [pytest.mark.slow, pytest.mark.skipif(not shutil.which("uv"), reason="needs uv")]
 
 
@@ -51,8 +53,7 @@ def test_from_a_wheel_and_with_no_network_the_week_finishes_on_practice_stories(
     for words in ("setup OK", "PRACTICE STORIES", "identical weights", "your model", "--- 5 ---"):
         assert words in result
     assert "tokens of practice stories" in result
-    [summary] = Path("runs").glob("*/summary.json")
-    assert read_json(summary)["source"] == "practice"
+    assert read_json(current_run() / "summary.json")["source"] == "practice"
     assert len(list(Path("runs").glob("*/run.json"))) == 1
     check_the_rest_of_the_course(storylm)
 
