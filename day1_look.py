@@ -7,10 +7,9 @@ from storylm.cli.parser import texts
 from storylm.corpus.frozen import FROZEN, check_tokenizer, freeze
 from storylm.corpus.reader import Reader, reading_options, show_account
 from storylm.corpus.stories import check_corpus, practice_notice
-from storylm.drawing import show_sentences
 from storylm.errors import command
 from storylm.lab import tokenizer as lab
-from storylm.terminal import heading, line, say, verdict
+from storylm.terminal import heading, line, say, show_sentences, verdict
 
 TOUR = (
     "Once upon a time, there was a little dog.",

@@ -6,13 +6,12 @@ from pathlib import Path
 from storylm.cli import Options, run_script
 from storylm.corpus.frozen import TokenizerRecord, save_tokenizer
 from storylm.corpus.stories import check_corpus, read_stories
-from storylm.drawing import pieces
 from storylm.errors import command
 from storylm.fast.word_counts import SAMPLE_NOTICE, count_words
 from storylm.files import rewriting
 from storylm.interrupts import interruptibly
 from storylm.runs.folder import open_run
-from storylm.terminal import heading, line, notice, progress_bar, require, say, verdict
+from storylm.terminal import heading, line, notice, pieces, progress_bar, require, say, verdict
 from storylm.tokens import plain_bpe
 from storylm.tokens import tokenizer as bpe
 

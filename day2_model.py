@@ -8,21 +8,17 @@ from torch import Tensor
 from storylm.cli import Options, run_script
 from storylm.cli.parser import texts
 from storylm.corpus.frozen import Frozen, check_frozen
-from storylm.corpus.stories import practice_notice
-from storylm.drawing import columns, pieces
 from storylm.errors import command
 from storylm.fast.stock import scrambled
-from storylm.lab.heads import watch
-from storylm.lab.inside import outputs_of, show_inside, show_toy
+from storylm.lab.inside import outputs_of, show_inside, show_toy, watch
 from storylm.model import gpt
 from storylm.model.gpt import GPT
 from storylm.places import DEFAULT_DATA
 from storylm.runs.folder import open_run
 from storylm.runs.hardware import check_enough_tokens
-from storylm.runs.loading import introduce, load_trained
-from storylm.runs.prompts import default_prompts, on_own_text, own_openings
+from storylm.runs.loading import load_trained
 from storylm.sampling.settings import LOOKED_AT
-from storylm.terminal import heading, require, say, table, verdict
+from storylm.terminal import columns, heading, pieces, require, say, table, verdict
 from storylm.tokens.tokenizer import END, Tokenizer
 from storylm.training.batches import batch_at
 from storylm.training.loss import cross_entropy
@@ -114,7 +110,7 @@ def build_and_check(frozen: Frozen, recipe: Recipe, sentence: str) -> None:
     ids = torch.tensor([END, *tokenizer.encode(sentence)][: recipe.context])
 
     heading(f"Day 2: a GPT of {recipe.layers} x {recipe.width} (layers x width)")
-    practice_notice(frozen.corpus.source.kind, frozen.folder)
+    frozen.practice_notice()
     verdicts = [
         show_targets(tokenizer, inputs, targets),
         show_parameters(model),
@@ -130,17 +126,16 @@ def main(options: Options) -> str:
     given = texts([options.sentence])[0] if options.sentence else None
 
     if options.run:
-        run = open_run(options.run)
-        trained = load_trained(run, options.checkpoint)
-        sentence = given or (default_prompts(trained)[0] if on_own_text(run) else LOOKED_AT)
+        trained = load_trained(open_run(options.run), options.checkpoint)
+        sentence = given or trained.sentence()
         heading("Day 2: inside a trained model")
-        introduce(trained)
+        trained.introduce()
         show_inside(trained, sentence, None if options.data == DEFAULT_DATA else options.data)
         return command("day5_generate", "--score", sentence, "--run", options.run)
     toy_alone = options.query or options.temperature
     if not toy_alone:
         frozen = check_frozen(options.data)
-        sentence = given or [*own_openings(frozen), LOOKED_AT][0]
+        sentence = given or [*frozen.own_openings(), LOOKED_AT][0]
         build_and_check(frozen, preset(options.preset), sentence)
     show_toy(options.query or [2.0, 0.0], options.temperature or 1.0)
     return command("day2_model" if toy_alone else "day3_train", data=options.data)

@@ -5,7 +5,6 @@ The pieces are those of the solved my_gpt.py. storylm/lab/ladder.py joins them a
 
 from storylm.cli import Options, run_script
 from storylm.corpus.frozen import check_frozen
-from storylm.corpus.stories import practice_notice
 from storylm.errors import command
 from storylm.lab.ladder import PEAK_RATE, STEPS, Ladder
 from storylm.terminal import heading, say
@@ -15,7 +14,7 @@ from storylm.tutor.solutions import my_gpt
 
 def main(options: Options) -> str | None:
     frozen = check_frozen(options.data)
-    practice_notice(frozen.corpus.source.kind, frozen.folder)
+    frozen.practice_notice()
     ladder, rows = Ladder(frozen, my_gpt, options.steps or STEPS, options.seed), []
     for rung in RUNGS:
         if rung in options.models:

@@ -7,13 +7,12 @@ from storylm.corpus.stories import read_stories
 from storylm.errors import command
 from storylm.fast.word_counts import count_words
 from storylm.lab import scoreboard
-from storylm.lab.beside import best_other, show_beside
 from storylm.lab.verify import STEPS, STOP_AT, three_endings
+from storylm.lab.writing import show_beside
 from storylm.runs.checkpoints import OPTIMIZER, WEIGHTS
+from storylm.runs.current import best_other
 from storylm.runs.folder import open_run
-from storylm.runs.loading import Trained, introduce, load_trained, require_todays_model, score_on
-from storylm.runs.prompts import default_prompts, on_own_text
-from storylm.sampling.settings import LOOKED_AT
+from storylm.runs.loading import Trained, load_trained, require_todays_model, score_on
 from storylm.share.export import export
 from storylm.terminal import heading, line, one_line, require, say, table, verdict
 from storylm.tokens.tokenizer import train_tokenizer
@@ -70,7 +69,7 @@ def show_scoreboard(trained: Trained, frozen: Frozen) -> None:
     scores = scoreboard.baseline_scores(frozen, counts)
     scores["your model"] = score_on(trained.model, frozen)
     scoreboard.scoreboard(scores, frozen.corpus.source.kind)
-    if on_own_text(trained.run):
+    if trained.run.on_own_text:
         return  # the probe is in English
     say("\nGrammar and memory: how often is the right one of two endings preferred? 50% is chance.")
     results = scoreboard.run_probe(trained.model, trained.tokenizer, counts)
@@ -82,17 +81,17 @@ def main(options: Options) -> str:
 
     heading("Day 4: saving and proving")
     trained = load_trained(run, options.checkpoint)
-    introduce(trained)
+    trained.introduce()
     if options.export:
         export(trained, options.export, options.out)
     elif options.beside:
         other = best_other(run) if options.beside is True else open_run(options.beside)
         require_todays_model(other, run)
-        show_beside(load_trained(other), trained, default_prompts(trained))
+        show_beside(load_trained(other), trained, trained.openings())
     else:
         frozen = run.frozen_data(options.data)
         show_files(trained)
-        show_gibberish(frozen, default_prompts(trained)[0] if on_own_text(run) else LOOKED_AT)
+        show_gibberish(frozen, trained.sentence())
         prove_resuming(frozen)
         show_scoreboard(trained, frozen)
     return command("day5_generate", *(("--run", options.run) if options.run else ()))

@@ -10,15 +10,14 @@ from storylm.cli import Options, run_script
 from storylm.cli.parser import texts
 from storylm.corpus.stories import story_file
 from storylm.errors import CourseError, command
-from storylm.fast.decoder import fastest_predictor, finished_stories
+from storylm.fast.decoder import fastest_predictor
 from storylm.lab.copying import MEASURED_STORIES, show_copied, show_repetition
 from storylm.lab.score import point_to_score_file
 from storylm.lab.surprisal import show_odds, show_scores
 from storylm.lab.writing import prompt_loop, stream_stories
 from storylm.runs.folder import open_run
 from storylm.runs.hardware import Hardware
-from storylm.runs.loading import Trained, introduce, load_trained
-from storylm.runs.prompts import default_prompts, on_own_text, sampler_for
+from storylm.runs.loading import Trained, load_trained
 from storylm.sampling.generation import generate
 from storylm.sampling.settings import MOST_STORIES, Sampler
 from storylm.sampling.stories import Written, spell_stories
@@ -55,25 +54,25 @@ def main(options: Options) -> str | None:
     count = options.count
     if options.repetition and not count:
         count = math.ceil(MEASURED_STORIES / max(1, len(prompts)))
-    sampler = sampler_for(run, **options.knobs)
+    sampler = run.sampler(**options.knobs)
     corpus = story_file(run.frozen_data(options.data).folder, "train") if options.copied else None
 
     with answering(options.json) as answer:
         trained = load_trained(run, options.checkpoint)
         trained.model.to(Hardware.choose(options.device, "fp32").device)
-        batch = batch_of(prompts, count, default_prompts(trained))
+        batch = batch_of(prompts, count, trained.openings())
         if options.json:
-            stories = finished_stories(trained.model, trained.tokenizer, batch, sampler)
+            stories = trained.stories(batch, sampler)
             answer(Written(stories), print)
             return None
 
     heading("Day 5: writing")
-    introduce(trained)
+    trained.introduce()
     if options.score:
         show_scores(trained, prompts)
         point_to_score_file(prompts, *(("--model", options.run) if options.run else ()))
     elif options.odds:
-        for prompt in prompts or [batch[0] if on_own_text(run) else f"{batch[0]}, there was a"]:
+        for prompt in prompts or [batch[0] if run.on_own_text else f"{batch[0]}, there was a"]:
             show_odds(trained, prompt, sampler)
     elif options.repetition:
         show_repetition(trained, batch, sampler, options.data)

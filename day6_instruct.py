@@ -9,19 +9,16 @@ import random
 
 from day3_train import train
 from storylm.cli import Options, run_script
-from storylm.corpus.stories import practice_notice
 from storylm.files import validated
 from storylm.instruct.ask import answer, ask_command, require_tuned, stream_answer
-from storylm.instruct.asked import asked_words
 from storylm.instruct.examples import NAIVE, Tuning, encode_example, make_example
 from storylm.instruct.lexicon import Lexicon
 from storylm.instruct.scoreboard import show_example, show_following, show_weights
 from storylm.instruct.tuning import draft_tuning, lexicon_of, tuning_batches
-from storylm.instruct.wordings import EXAMPLES
+from storylm.instruct.wordings import EXAMPLES, asked_words
 from storylm.lab.verify import reproduce
 from storylm.runs.folder import open_run
-from storylm.runs.loading import Trained, load_start, load_trained
-from storylm.runs.prompts import sampler_for
+from storylm.runs.loading import Trained, load_trained
 from storylm.runs.session import Session
 from storylm.terminal import duration, heading, line, say
 from storylm.tokens.tokenizer import ROLES
@@ -58,7 +55,7 @@ def show_answers(models: dict[str, Trained]) -> None:
         line(f"\n> {request}", "bold")
         for when, trained in models.items():
             line(f"\n{when}:", "dim")
-            briefly = sampler_for(trained.run, max_tokens=SHOWN_TOKENS)
+            briefly = trained.run.sampler(max_tokens=SHOWN_TOKENS)
             stream_answer(answer(trained, [request], briefly), asked_words(request))
 
 
@@ -72,7 +69,7 @@ def main(options: Options) -> str:
         return ask_command(run)
 
     heading("Day 6: following a request")
-    practice_notice(frozen.corpus.source.kind, frozen.folder)
+    frozen.practice_notice()
     show_examples(lexicon, validated(Tuning, draft.tuning))
     heading("3. Tuning")
     say("Validation is on plain stories, so it shows what is being forgotten.")
@@ -83,7 +80,7 @@ def main(options: Options) -> str:
     line(f"weights_sha256 {summary.weights_sha256}")
 
     after = load_trained(run)
-    models = {"before": load_start(after), "after": after}
+    models = {"before": after.at_start(), "after": after}
     show_answers(models)
     if options.requests:
         heading("5. The scoreboard")

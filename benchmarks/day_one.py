@@ -11,7 +11,7 @@ from pathlib import Path
 
 import psutil
 
-from benchmarks.timing import print_header, print_row
+from benchmarks import print_header, print_row
 from storylm.corpus.download import MIB
 from storylm.corpus.stories import story_file
 

@@ -11,7 +11,7 @@ from unittest import mock
 import torch
 from torch.utils.flop_counter import FlopCounterMode
 
-from benchmarks.timing import print_header, print_row
+from benchmarks import print_header, print_row
 from day3_train import train
 from storylm.corpus.frozen import check_frozen
 from storylm.runs.hardware import Hardware

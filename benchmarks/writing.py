@@ -13,8 +13,8 @@ import torch
 import transformers
 from playwright.sync_api import Browser, sync_playwright
 
+from benchmarks import print_header, print_row
 from benchmarks.efficiency import median_seconds
-from benchmarks.timing import print_header, print_row
 from storylm.corpus.frozen import check_frozen
 from storylm.fast.decoder import write_stories
 from storylm.fast.stock import scrambled

@@ -97,7 +97,7 @@ class Storyteller:
 
     def attention(self, text: str) -> "Tensor":
         """(layers, heads, positions, positions). Row i is where position i looks, and adds to 1."""
-        from storylm.lab.heads import attention_maps
+        from storylm.lab.inside import attention_maps
 
         ids, most = self._positions(text), self.model.config.context
         if len(ids) > most:
@@ -132,22 +132,18 @@ class Storyteller:
 
         A list of prompts is written as one batch, in which each place has its own random draws.
         """
-        from storylm.fast.decoder import finished_stories
-        from storylm.runs.prompts import sampler_for
-
-        prompts, sampler = _texts(prompt, "prompt"), sampler_for(self._trained.run, **knobs)
+        prompts, sampler = _texts(prompt, "prompt"), self._trained.run.sampler(**knobs)
         if len(prompts) > MOST_STORIES:
             raise ValueError(f"give at most {MOST_STORIES} prompts at a time, not {len(prompts)}")
         if not prompts:
             return []
-        stories = finished_stories(self.model, self._trained.tokenizer, prompts, sampler)
+        stories = self._trained.stories(prompts, sampler)
         texts = [story.prompt + story.text for story in stories]
         return texts[0] if isinstance(prompt, str) else texts
 
     def ask(self, request: str, **knobs: Unpack[Knobs]) -> str:
         """The story alone, for a request such as Day 6 tunes a model to follow."""
         from storylm.instruct.ask import answer, warn_of_rare_words
-        from storylm.runs.prompts import sampler_for
         from storylm.terminal import notices_as_warnings
 
         request = _text(request, "request")
@@ -159,7 +155,7 @@ class Storyteller:
                     "Load its tuned copy, and change that one's `model`:  "
                     f"storylm.load({tuned.run.folder.as_posix()!r})"
                 )
-            growing = answer(tuned, [request], sampler_for(tuned.run, **knobs))
+            growing = answer(tuned, [request], tuned.run.sampler(**knobs))
             warn_of_rare_words(tuned, request)
         *_, [story] = growing
         return story.text

@@ -8,6 +8,7 @@ those files, write it anew:  uv run python -m storylm.edits
 import ast
 import functools
 import hashlib
+import tomllib
 from pathlib import Path
 
 from storylm.places import course_file
@@ -15,7 +16,7 @@ from storylm.places import course_file
 PACKAGE = Path(__file__).parent
 STOCK = PACKAGE / "stock.txt"
 FOLDERS = ("model", "training", "fast", "instruct")
-BYSTANDERS = ("__init__", "evaluation", "decoder", "word_counts", "ask", "asked", "scoreboard")
+BYSTANDERS = ("__init__", "evaluation", "decoder", "word_counts", "ask", "scoreboard")
 GPT_FILE = "storylm/model/gpt.py"
 LAST_LAYER = f"{GPT_FILE}:GPT.forward"  # the sampled softmax restates this one method
 
@@ -52,7 +53,8 @@ def fingerprints() -> dict[str, str]:
     trees: dict[str, object] = {}
     for name, source in sources().items():
         try:
-            trees[name] = ast.parse(source)
+            is_code = name.endswith(".py")
+            trees[name] = ast.parse(source) if is_code else tomllib.loads(source.decode())
         except (SyntaxError, ValueError):  # nothing imports it, or we would not have got this far
             trees[name] = source
     for node in getattr(trees[GPT_FILE], "body", []):

@@ -17,6 +17,7 @@ from storylm.lab import verify
 from storylm.runs import timing
 from storylm.runs.folder import open_run
 from storylm.runs.loading import load_trained
+from storylm.terminal import NOTICES_GIVEN
 from storylm.tokens.tokenizer import Tokenizer
 from storylm.tutor import examiner
 
@@ -67,6 +68,7 @@ def torch_already_loaded(monkeypatch):
 @pytest.fixture(autouse=True)
 def in_an_empty_folder_offline(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
+    NOTICES_GIVEN.clear()
     monkeypatch.setenv("HF_HUB_OFFLINE", "1")
     for name in ("UV_RUN_RECURSION_DEPTH", "HF_TOKEN", "FORCE_COLOR"):
         monkeypatch.delenv(name, raising=False)

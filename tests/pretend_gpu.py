@@ -18,9 +18,7 @@ from torch.utils import backend_registration
 from torch.utils._python_dispatch import TorchDispatchMode
 from torch.utils._pytree import tree_leaves, tree_map_only
 
-from storylm.cli import day1 as day1_options
-from storylm.cli import train as train_options
-from storylm.cli import writing as model_options
+from storylm.cli import parser
 from storylm.runs import hardware
 
 NAME = "pretend"
@@ -123,8 +121,7 @@ def install():
     torch.tensor = lambda data, device=None, **more: from_list(data, **more).to(device or "cpu")
     torch.accelerator.synchronize = lambda: None
     hardware.gpus = lambda: {NAME: None}
-    for options in (train_options, day1_options, model_options):
-        options.DEVICES += (NAME,)
+    parser.DEVICES += (NAME,)
 
 
 attention = functional.scaled_dot_product_attention

@@ -4,8 +4,7 @@ import pytest
 import torch
 
 from benchmarks.classic import Classic, ClassicGPT
-from benchmarks.race import TUTORIAL
-from benchmarks.timing import Result, seconds_to_reach
+from benchmarks.race import TUTORIAL, Result, seconds_to_reach
 
 
 def test_time_to_quality_interpolates_and_never_extrapolates():

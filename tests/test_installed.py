@@ -52,6 +52,7 @@ def test_from_a_wheel_and_with_no_network_the_week_finishes_on_practice_stories(
     for words in ("setup OK", "PRACTICE STORIES", "identical weights", "your model", "--- 5 ---"):
         assert words in result
     assert "tokens of practice stories" in result
+    assert result.out.count("These are the practice stories") == 1
     assert read_json(current_run() / "summary.json")["source"] == "practice"
     assert len(list(Path("runs").glob("*/run.json"))) == 1
     check_the_rest_of_the_course(storylm)

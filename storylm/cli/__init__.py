@@ -9,7 +9,7 @@ import textwrap
 from collections.abc import Callable
 from typing import NoReturn
 
-from storylm.cli import day1, exits, lab, train, tutor, writing
+from storylm.cli import day1, exits, lab, train, tutor
 from storylm.cli.parser import Options, script_function
 from storylm.errors import command
 from storylm.terminal import harmless, line
@@ -20,7 +20,7 @@ SCRIPTS: dict[str, Callable[[list[str]], Options]] = {
     parse.__name__.replace("_", "-"): parse
     for parse in (
         *(day1.setup_check, day1.day1_data, day1.day1_tokenizer, day1.day1_look, lab.day2_model),
-        *(train.day3_ladder, train.day3_train, lab.day4_checkpoint, writing.day5_generate),
+        *(train.day3_ladder, train.day3_train, lab.day4_checkpoint, lab.day5_generate),
         train.day6_instruct,
     )
 }
@@ -67,7 +67,7 @@ COMMANDS: dict[str, exits.Command] = {
     main.__name__: main
     for main in (
         *(week, *tutor.COMMANDS, lab.runs, train.experiment, lab.score),
-        *(lab.report, lab.playground, writing.ask),
+        *(lab.report, lab.playground, lab.ask),
     )
 }
 

@@ -4,7 +4,7 @@ import argparse
 import codecs
 from pathlib import Path
 
-from storylm.cli.parser import DEVICES, Options, Parser, positive, whole
+from storylm.cli.parser import Options, Parser, positive, whole
 from storylm.corpus.reader import reading_options
 from storylm.corpus.reader.layout import SPLIT_NOTES
 from storylm.places import named_run
@@ -64,7 +64,7 @@ def passed_on(options: Options, *names: str) -> list[str]:
 def setup_check(arguments: list[str]) -> Options:
     """Check that this machine can run the course."""
     parser = Parser("setup_check", setup_check.__doc__)
-    parser.add_argument("--device", choices=DEVICES, default="auto")
+    parser.add_device()
     return parser.parse_args(arguments)
 
 
@@ -118,7 +118,7 @@ def week_options(arguments: list[str], about: str | None) -> Options:
     parser.add_argument("--preset", choices=PRESETS, help="default: what suits this machine")
     parser.option("--minutes", positive, "N", "train for about that long")
     parser.option("--init-from", named_run, "RUN", "continue that run's model on the new text")
-    parser.add_argument("--device", choices=DEVICES, default="auto")
+    parser.add_device()
     parser.set_defaults(copied=True)
     options = parser.parse_args(arguments)
     check_source_options(parser, options)

@@ -9,12 +9,13 @@ import sys
 from collections.abc import Callable
 from typing import NoReturn
 
-from storylm.errors import CourseError
-from storylm.interrupts import StoppedError
-from storylm.terminal import harmless, line
+from storylm.errors import CourseError, first_sentence
+from storylm.interrupts import INTERRUPTED, StoppedError
+from storylm.terminal import NOTICES_GIVEN, harmless, line
 
 # A command takes its arguments, and returns the next command if there is one.
 Command = Callable[[list[str]], str | None]
+INTACT = "Everything that was already saved is intact."
 
 
 def is_closed_pipe(error: Exception) -> bool:
@@ -31,28 +32,25 @@ def is_closed_pipe(error: Exception) -> bool:
     return False
 
 
-def explain(error: OSError) -> str:
-    if error.errno in (errno.ENOSPC, errno.EDQUOT):
+def explain(error: Exception) -> str | None:
+    """What happened and what to do, if the failure is an expected one."""
+    if isinstance(error, CourseError):
+        return str(error)
+    if isinstance(error, MemoryError):
+        return "The memory ran out.\nClose other programs, or use less data."
+    if isinstance(error, OSError) and error.errno in (errno.ENOSPC, errno.EDQUOT):
+        return f"The disk is full. {INTACT}\nFree some space, then run the same command again."
+    if isinstance(error, OSError):
+        name, cause = error.filename2 or error.filename or "a file", error.strerror or error
+        advice = "Check the name and its permissions, then run the same command again."
+        return f"Could not use {name}: {cause}.\n{advice}"
+    is_gpus = type(error).__name__ in ("AcceleratorError", "OutOfMemoryError")  # with no torch here
+    if is_gpus or str(error).startswith(("CUDA error", "MPS backend")):
         return (
-            "The disk is full. Everything that was already saved is intact.\n"
-            "Free some space, then run the same command again."
+            f"The GPU failed ({first_sentence(error)}). {INTACT}\n"
+            "Close other programs that use it and run the same command again, or add --device cpu."
         )
-    return (
-        f"Could not use {error.filename2 or error.filename or 'a file'}: {error.strerror or error}."
-        "\nCheck the name and its permissions, then run the same command again."
-    )
-
-
-def explain_gpu(error: RuntimeError) -> str | None:
-    """If it is a GPU's own failure, what to do. Told by name, since torch may not be loaded."""
-    ours = type(error).__name__ in ("AcceleratorError", "OutOfMemoryError")
-    if not (ours or str(error).startswith(("CUDA error", "MPS backend"))):
-        return None
-    cause = str(error).partition("\n")[0].partition(". ")[0]
-    return (
-        f"The GPU failed ({cause}). Everything that was already saved is intact.\n"
-        "Close other programs that use it and run the same command again, or add --device cpu."
-    )
+    return None
 
 
 def run(main: Command, arguments: list[str] | None = None) -> NoReturn:
@@ -63,30 +61,22 @@ def run(main: Command, arguments: list[str] | None = None) -> NoReturn:
     if isinstance(sys.stdin, io.TextIOWrapper):  # stray bytes get through to check_text
         piped = None if sys.stdin.isatty() else "utf-8-sig"
         sys.stdin.reconfigure(encoding=piped, errors="surrogateescape")
+    NOTICES_GIVEN.clear()
     try:
         if following := main(sys.argv[1:] if arguments is None else arguments):
             line(f"\nNext:  {following}", "bold")
         sys.stdout.flush()
-    except (CourseError, OSError) as error:
-        if is_closed_pipe(error):  # the reader has seen enough, as with `| head`
-            os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
-            sys.exit(0)
-        message = explain(error) if isinstance(error, OSError) else str(error)
-        print(harmless(message), file=sys.stderr)
-        sys.exit(1)
-    except MemoryError:
-        print("The memory ran out.\nClose other programs, or use less data.", file=sys.stderr)
-        sys.exit(1)
-    except RuntimeError as error:
-        if not (advice := explain_gpu(error)):
-            raise
-        print(harmless(advice), file=sys.stderr)
-        sys.exit(1)
+        sys.exit(0)
     except (KeyboardInterrupt, StoppedError) as stop:
         if arguments is None:  # the process is ending, and `uv run` may yet repeat the Ctrl-C
             signal.signal(signal.SIGINT, signal.SIG_IGN)
-        print(
-            harmless(str(stop)) or "\nStopped. The same command starts it again.", file=sys.stderr
-        )
-        sys.exit(130)
-    sys.exit(0)
+        status, message = INTERRUPTED, str(stop) or "\nStopped. The same command starts it again."
+    except Exception as error:
+        if is_closed_pipe(error):  # the reader has seen enough, as with `| head`
+            os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+            sys.exit(0)
+        status, message = 1, explain(error) or ""
+        if not message:
+            raise
+    print(harmless(message), file=sys.stderr)
+    sys.exit(status)

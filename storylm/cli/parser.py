@@ -34,6 +34,9 @@ class Parser(argparse.ArgumentParser):
     def flag(self, name: str, about: str) -> None:
         self.add_argument(name, action="store_true", help=about)
 
+    def add_device(self, usual: str = "auto") -> None:
+        self.add_argument("--device", choices=DEVICES, default=usual, help=f"default: {usual}")
+
     def add_run(self, about: str = "the run (default: the current one)") -> None:
         self.option("--run", named_run, "DIR", about)
         self.add_checkpoint()

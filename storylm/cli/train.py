@@ -7,7 +7,7 @@ import time
 from dataclasses import fields, replace
 from pathlib import Path
 
-from storylm.cli.parser import DEVICES, Options, Parser, positive, script_function, whole
+from storylm.cli.parser import Options, Parser, positive, script_function, whole
 from storylm.edits import code_name, todays_edits
 from storylm.errors import without
 from storylm.places import named_run
@@ -76,7 +76,7 @@ def add_folder_options(parser: Parser) -> None:
 
 
 def add_execution_options(parser: Parser) -> None:
-    parser.add_argument("--device", choices=DEVICES, default="auto")
+    parser.add_device()
     parser.add_argument("--precision", choices=("auto", "bf16", "fp32"), default="auto")
     parser.option("--threads", whole(1, 1024), "N", "CPU threads (default: one for each core)")
     parser.option("--micro-batch", whole(1), "N", "windows in memory at once")

@@ -126,13 +126,14 @@ def build(arguments: list[str]) -> str | None:
     if temperature and not temperature >= 0.01:
         parser.error("--temperature must be 0, or at least 0.01.")
 
-    from storylm.tutor import chat, payoffs  # loads torch
+    from storylm.tutor.build import build_load, build_train  # these load torch
+    from storylm.tutor.chat import chat
 
     if options.payoff == "train":
-        return payoffs.build_train(options.steps, options.data)
+        return build_train(options.steps, options.data)
     if options.payoff == "load":
-        return payoffs.build_load(options.run, options.checkpoint, options.data)
-    chat.chat(options.question, options.max_tokens or 200, temperature)
+        return build_load(options.run, options.checkpoint, options.data)
+    chat(options.question, options.max_tokens or 200, temperature)
     return None
 
 

@@ -70,3 +70,17 @@ def pages(text: Iterable[str]) -> Iterator[str]:
         rest = rest[start:]
     if page := (trimmed if starts_a_line else str.strip)(rest):
         yield page
+
+
+OPENING_WORDS, OPENING_CHARACTERS = 3, 16  # at most: too few to give a passage away
+
+
+def start_of(document: str) -> str:
+    """Whole words where there are spaces, and at most half the text: the rest is the model's."""
+    start = document[: min(OPENING_CHARACTERS, (len(document) + 1) // 2) + 1]
+    words = start.split(" ")
+    return (
+        " ".join(words[:-1][:OPENING_WORDS]).rstrip()
+        or start[:-1][: OPENING_CHARACTERS // 3]
+        or start
+    )

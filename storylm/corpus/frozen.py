@@ -1,5 +1,6 @@
 """Day 1's later stages: the tokenizer's file, the token files, and FROZEN.txt, which lists them."""
 
+import functools
 import itertools
 import os
 import re
@@ -13,9 +14,11 @@ import numpy as np
 from storylm import files
 from storylm.corpus.building import FROZEN as FROZEN
 from storylm.corpus.building import building, frozen_files, text_of
-from storylm.corpus.stories import SPLITS, Corpus, check_corpus, read_stories
+from storylm.corpus.documents import start_of
+from storylm.corpus.stories import SPLITS, Corpus, check_corpus, practice_notice, read_stories
 from storylm.errors import CourseError, command
 from storylm.fast.word_counts import ID_TYPE, WordCache, packed
+from storylm.sampling.settings import OPENINGS
 from storylm.tokens import tokenizer as bpe
 from storylm.tokens.tokenizer import END, Tokenizer, Tokens
 
@@ -105,6 +108,25 @@ class Frozen:
         """What a run depends on."""
         token_files = {name: self.hashes[name] for name in ("train.bin", "val.bin")}
         return {"tokenizer": self.tokenizer.sha256, **token_files}
+
+    def first_stories(self, count: int) -> list[str]:
+        """Of the validation text."""
+        return list(itertools.islice(read_stories(self.folder, "val"), count))
+
+    @functools.cached_property
+    def is_like_tinystories(self) -> bool:
+        if self.corpus.source.kind != "files":
+            return True
+        documents = self.first_stories(200)
+        return sum(text.startswith(OPENINGS[0]) for text in documents) >= len(documents) / 5
+
+    def own_openings(self) -> list[str]:
+        """For a model that can't write yet, the starts of some documents. Only for the terminal."""
+        documents = [] if self.is_like_tinystories else self.first_stories(len(OPENINGS))
+        return [start_of(" ".join(text.split())) for text in documents]
+
+    def practice_notice(self) -> None:
+        practice_notice(self.corpus.source.kind, self.folder)
 
 
 def earlier_stages(corpus: Corpus, record: TokenizerRecord) -> dict[str, str]:

@@ -7,17 +7,14 @@ from pathlib import Path
 
 from storylm.errors import CourseError, check_text, command
 from storylm.fast.decoder import fastest_predictor
-from storylm.instruct.asked import asked_words
 from storylm.instruct.chat import request_ids
 from storylm.instruct.examples import NAIVE, Tuning
-from storylm.instruct.lexicon import WORD, words_of
 from storylm.instruct.tuning import tuning_of
-from storylm.instruct.wordings import EXAMPLES
+from storylm.instruct.wordings import EXAMPLES, WORD, asked_words, words_of
 from storylm.lab.writing import Typewriter, prompt_loop
 from storylm.places import current_run
 from storylm.runs.folder import Run, open_run, readable_runs
-from storylm.runs.loading import Trained, introduce, load_trained
-from storylm.runs.prompts import sampler_for
+from storylm.runs.loading import Trained, load_trained
 from storylm.sampling.generation import generate
 from storylm.sampling.settings import Knobs, Sampler
 from storylm.sampling.stories import Story, spell_stories
@@ -136,8 +133,8 @@ def show_answer(trained: Trained, request: str, sampler: Sampler) -> None:
 def ask(folder: Path | None, checkpoint: str, request: str | None, knobs: Knobs) -> None:
     """With no request, take one after another."""
     run = tuned_run(folder)
-    trained, sampler = load_trained(run, checkpoint), sampler_for(run, **knobs)
-    introduce(trained)
+    trained, sampler = load_trained(run, checkpoint), run.sampler(**knobs)
+    trained.introduce()
 
     def write(requests: list[str], sampler: Sampler) -> None:
         show_answer(trained, requests[0], sampler)

@@ -8,8 +8,8 @@ from dataclasses import dataclass, field
 import torch
 
 from storylm.instruct.chat import request_ids
-from storylm.instruct.lexicon import WORD, Lexicon, first_uses, given_name
-from storylm.instruct.wordings import refusing, word_request
+from storylm.instruct.lexicon import Lexicon, first_uses, given_name
+from storylm.instruct.wordings import WORD, refusing, word_request
 from storylm.tokens.tokenizer import END, Tokenizer
 from storylm.training.batches import Batch
 from storylm.training.recipe import Recipe

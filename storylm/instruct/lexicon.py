@@ -11,16 +11,8 @@ from collections import Counter, defaultdict
 from collections.abc import Sequence
 from pathlib import Path
 
-from storylm.instruct.wordings import HELD_OUT, WORDING_WORDS, words_in
+from storylm.instruct.wordings import HELD_OUT, WORD, WORDING_WORDS, words_in, words_of
 from storylm.tokens.tokenizer import Tokenizer
-
-WORD = re.compile(r"[^\W\d_]+")  # a run of letters
-
-
-def words_of(text: str) -> list[str]:
-    """Its different words, in lower case and in order."""
-    return list(dict.fromkeys(WORD.findall(text.lower())))
-
 
 COMMONEST = 0.2  # nobody needs to ask for a word that is in more of the stories than this
 HELD_OUT_ONE_IN = 10

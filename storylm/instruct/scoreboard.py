@@ -8,17 +8,14 @@ from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, replace
 
 from storylm.corpus.frozen import Frozen
-from storylm.corpus.stories import read_stories
-from storylm.drawing import pieces
 from storylm.instruct.ask import answer, type_marked
 from storylm.instruct.examples import WORD_COUNTS, Example, up_to_a_space
-from storylm.instruct.lexicon import Lexicon, first_uses, is_held_out, words_of
-from storylm.instruct.wordings import held_out_request, word_request
+from storylm.instruct.lexicon import Lexicon, first_uses, is_held_out
+from storylm.instruct.wordings import held_out_request, word_request, words_of
 from storylm.lab.writing import Typewriter
 from storylm.runs.loading import Trained
-from storylm.runs.prompts import sampler_for
 from storylm.sampling.repetition import repetition
-from storylm.terminal import line, progress_bar, say, table
+from storylm.terminal import line, pieces, progress_bar, say, table
 from storylm.tokens.tokenizer import Tokenizer
 from storylm.training.evaluation import evaluate
 
@@ -74,7 +71,7 @@ def make_requests(lexicon: Lexicon, stories: Sequence[str], kind: str, count: in
 
 def write_answers(trained: Trained, requests: Sequence[Request], kind: str) -> Iterator[str]:
     """One story each, with the usual sampling."""
-    sampler = sampler_for(trained.run)
+    sampler = trained.run.sampler()
     if not requests[0].words:
         sampler = replace(sampler, max_tokens=NAME_TOKENS)
     if kind == NO_BONUS:
@@ -147,7 +144,7 @@ ROWS: list[tuple[str, str, Callable[[Followed], str]]] = [
 def show_following(
     models: dict[str, Trained], lexicon: Lexicon, frozen: Frozen, count: int
 ) -> None:
-    stories = list(itertools.islice(read_stories(frozen.folder, "val"), VALIDATION_STORIES))
+    stories = frozen.first_stories(VALIDATION_STORIES)
     sets = {kind: made for kind in KINDS if (made := make_requests(lexicon, stories, kind, count))}
     say(
         f"{count:,} requests of each kind, made from validation stories, for a name and one to "

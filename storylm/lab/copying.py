@@ -1,17 +1,13 @@
 """Does the model copy? From its training text, or from what it has just written itself."""
 
 import dataclasses
-import itertools
 import mmap
 import re
 from collections.abc import Sequence
 from pathlib import Path
 
 from storylm.corpus.documents import is_unspaced
-from storylm.corpus.stories import read_stories
-from storylm.fast.decoder import finished_stories
 from storylm.runs.loading import Trained
-from storylm.runs.prompts import sampler_for
 from storylm.sampling.repetition import repetition, sameness
 from storylm.sampling.settings import Sampler
 from storylm.sampling.stories import Story
@@ -86,7 +82,7 @@ def show_repetition(
     def row(name: str, stories: list[str]) -> tuple[str, ...]:
         return name, f"{len(stories):,}", f"{repetition(stories):.1%}", f"{sameness(stories):.0%}"
 
-    usual = sampler_for(trained.run, seed=sampler.seed, max_tokens=sampler.max_tokens)
+    usual = trained.run.sampler(seed=sampler.seed, max_tokens=sampler.max_tokens)
     bare = dataclasses.replace(usual, repeat_penalty=0, word_penalty=0, name_bonus=0)
     samplers = {"the defaults": usual}
     for temperature in (0, usual.temperature, 1):
@@ -94,11 +90,11 @@ def show_repetition(
         samplers[name] = dataclasses.replace(bare, temperature=temperature)
     if sampler not in samplers.values():
         samplers["your options"] = sampler
-    real = read_stories(trained.run.frozen_data(data).folder, "val")
+    real = trained.run.frozen_data(data).first_stories(len(prompts))
     heading("Does it repeat itself?")
-    rows = [row("the validation stories", list(itertools.islice(real, len(prompts))))]
+    rows = [row("the validation stories", real)]
     for name, knobs in progress_bar(iterable=samplers.items(), unit="sampler"):
-        stories = finished_stories(trained.model, trained.tokenizer, prompts, knobs)
+        stories = trained.stories(prompts, knobs)
         rows.append(row(name, [story.text for story in stories]))
     table(("", "stories", "repeats", "shared"), rows)
     say(

@@ -15,18 +15,16 @@ from dataclasses import dataclass, field, replace
 import numpy as np
 
 from storylm.corpus.frozen import check_frozen
-from storylm.corpus.stories import practice_notice
-from storylm.drawing import plot
 from storylm.edits import code_name
 from storylm.lab.runs import differing, recipe_settings
 from storylm.places import DEFAULT_DATA
 from storylm.runs.checkpoints import read_index
-from storylm.runs.draft import Draft, draft_for
+from storylm.runs.draft import Draft, draft_for, untimed_preset
 from storylm.runs.folder import Run, is_broken, open_run, other_code, readable_runs
 from storylm.runs.loop import DivergedError, Loop
 from storylm.runs.plan import RecipeOptions, RunOptions
-from storylm.runs.session import Session, untimed_preset
-from storylm.terminal import duration, heading, line, notice, one_line, say, table
+from storylm.runs.session import Session
+from storylm.terminal import duration, heading, line, notice, one_line, plot, say, table
 
 CONFIDENCE = 0.95  # that all the intervals of an experiment hold at once
 NO_RIVAL = (
@@ -161,56 +159,6 @@ def judge(
     return None, f"It is too close to call between {' and '.join([best, *close])}. {reason}{rest}"
 
 
-def setting_row(setting: Setting) -> tuple[str, ...]:
-    deviation = setting.standard_deviation
-    return (
-        one_line(setting.name),
-        f"{setting.parameters:,}",
-        f"{setting.seconds:.0f}",
-        "diverged" if setting.mean is None else f"{setting.mean:.3f}",
-        "-" if deviation is None else f"{deviation:.3f}",
-    )
-
-
-def difference_row(difference: Difference) -> tuple[str, ...]:
-    return (
-        one_line(f"{difference.second} minus {difference.first}"),
-        f"{difference.mean:+.3f}",
-        " to ".join(f"{end:+.3f}" for end in difference.interval or ()) or "-",
-        one_line(difference.better or "too close to call"),
-    )
-
-
-def show_sizes(settings: list[Setting]) -> None:
-    """A point for each run, so that the seeds' scatter shows."""
-    heading("What size buys")
-    by_size = {s.name: [(s.parameters / 1000, score) for score in s.scores] for s in settings}
-    plot(by_size, "thousands of parameters", "Bits per byte")
-    by_time = {
-        setting.name: [(t.seconds, t.bits_per_byte) for t in setting.runs if t.bits_per_byte]
-        for setting in settings
-    }
-    line()
-    plot(by_time, "seconds of training", "Bits per byte")
-
-
-def show_comparison(comparison: Comparison) -> None:
-    settings = comparison.settings
-    if len({setting.parameters for setting in settings}) > 1:
-        show_sizes(settings)
-    heading("Bits per byte: lower wins")
-    headers = ("setting", "parameters", "seconds", "mean", "standard deviation")
-    table(headers, map(setting_row, settings))
-    if differences := comparison.differences:
-        line()
-        headers_of_pairs = ("paired by seed", "mean", f"{CONFIDENCE:.0%} interval", "better")
-        table(headers_of_pairs, map(difference_row, differences), align="lrrl")
-        widened = " They are widened, so that all hold at once." if differences[1:] else ""
-        say(f"An interval that includes 0 leaves room for no difference at all.{widened}", "dim")
-    line()
-    say(f"Verdict: {comparison.verdict}", "bold")
-
-
 def are_twins(first: Draft, second: Draft) -> bool:
     """Would they train the same model, given the same seed?"""
     same_recipe = replace(first.recipe, seed=second.recipe.seed) == second.recipe
@@ -287,11 +235,11 @@ def run_experiment(
     """A lone setting is today's code, which is compared with the runs of other code."""
     frozen = check_frozen(options.data or DEFAULT_DATA)
     session = Session.begin(loop, options, quiet=True)
-    usual = untimed_preset(session, next(iter(settings.values())), frozen)
+    usual = untimed_preset(next(iter(settings.values())), frozen, session.hardware.device)
     drafts = {name: draft_for(one, frozen, one.preset or usual) for name, one in settings.items()}
     seeded = with_seeds(drafts, seeds)
     heading("An experiment")
-    practice_notice(frozen.corpus.source.kind, frozen.folder)
+    frozen.practice_notice()
     announce(session, seeded)
     trials: dict[str, list[SeedResult]] = {name: [] for name in drafts}
     parameters = {}
@@ -321,3 +269,53 @@ def announce(session: Session, seeded: dict[str, list[Draft]]) -> None:
     if also := [n for n in ("lr", "steps") if n in different and not firsts[0].asked.given(n)]:
         say(f"Each setting also gets its own {' and '.join(also)}, as it would on Day 3.")
     line()
+
+
+def setting_row(setting: Setting) -> tuple[str, ...]:
+    deviation = setting.standard_deviation
+    return (
+        one_line(setting.name),
+        f"{setting.parameters:,}",
+        f"{setting.seconds:.0f}",
+        "diverged" if setting.mean is None else f"{setting.mean:.3f}",
+        "-" if deviation is None else f"{deviation:.3f}",
+    )
+
+
+def difference_row(difference: Difference) -> tuple[str, ...]:
+    return (
+        one_line(f"{difference.second} minus {difference.first}"),
+        f"{difference.mean:+.3f}",
+        " to ".join(f"{end:+.3f}" for end in difference.interval or ()) or "-",
+        one_line(difference.better or "too close to call"),
+    )
+
+
+def show_sizes(settings: list[Setting]) -> None:
+    """A point for each run, so that the seeds' scatter shows."""
+    heading("What size buys")
+    by_size = {s.name: [(s.parameters / 1000, score) for score in s.scores] for s in settings}
+    plot(by_size, "thousands of parameters", "Bits per byte")
+    by_time = {
+        setting.name: [(t.seconds, t.bits_per_byte) for t in setting.runs if t.bits_per_byte]
+        for setting in settings
+    }
+    line()
+    plot(by_time, "seconds of training", "Bits per byte")
+
+
+def show_comparison(comparison: Comparison) -> None:
+    settings = comparison.settings
+    if len({setting.parameters for setting in settings}) > 1:
+        show_sizes(settings)
+    heading("Bits per byte: lower wins")
+    headers = ("setting", "parameters", "seconds", "mean", "standard deviation")
+    table(headers, map(setting_row, settings))
+    if differences := comparison.differences:
+        line()
+        headers_of_pairs = ("paired by seed", "mean", f"{CONFIDENCE:.0%} interval", "better")
+        table(headers_of_pairs, map(difference_row, differences), align="lrrl")
+        widened = " They are widened, so that all hold at once." if differences[1:] else ""
+        say(f"An interval that includes 0 leaves room for no difference at all.{widened}", "dim")
+    line()
+    say(f"Verdict: {comparison.verdict}", "bold")

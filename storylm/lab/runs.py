@@ -10,11 +10,11 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Literal
 
-from storylm.drawing import Points, plot
 from storylm.errors import CourseError, command
 from storylm.places import RUNS, run_folders
-from storylm.runs.folder import Run, is_broken, is_current, open_run
-from storylm.terminal import line, notice, one_line, say, table
+from storylm.runs.current import is_current
+from storylm.runs.folder import Run, is_broken, open_run
+from storylm.terminal import Points, line, notice, one_line, plot, say, table
 from storylm.training.recipe import TRICKS, Recipe, sized
 
 Settings = dict[str, str | int | float | bool | None]

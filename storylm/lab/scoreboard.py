@@ -13,10 +13,9 @@ from torch.nn.utils.rnn import pad_sequence
 
 from storylm.corpus.frozen import CHUNK, Frozen
 from storylm.corpus.stories import CORPUS_NAMES
-from storylm.drawing import plot
 from storylm.model.gpt import GPT
 from storylm.runs.folder import Row, is_broken
-from storylm.terminal import line, notice, say, table
+from storylm.terminal import line, notice, plot, say, table
 from storylm.tokens.tokenizer import END, Tokenizer, Tokens
 from storylm.training.batches import Ids
 from storylm.training.evaluation import Score

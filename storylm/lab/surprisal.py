@@ -5,7 +5,6 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from storylm.drawing import columns, piece
 from storylm.errors import CourseError
 from storylm.runs.loading import Trained
 from storylm.sampling.choosing import Logits, distribution, top_k
@@ -13,7 +12,7 @@ from storylm.sampling.generation import Predictor
 from storylm.sampling.penalties import penalise
 from storylm.sampling.scoring import score_text
 from storylm.sampling.settings import Sampler
-from storylm.terminal import heading, notice, one_line, say, table
+from storylm.terminal import columns, heading, notice, one_line, piece, say, table
 from storylm.tokens.tokenizer import END
 
 # The colour below so many bits.

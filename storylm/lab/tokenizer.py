@@ -15,11 +15,26 @@ from rich.text import Text
 from storylm.corpus.documents import is_unspaced
 from storylm.corpus.download import hub_file
 from storylm.corpus.stories import read_stories
-from storylm.drawing import LEGEND, coloured, columns, pieces, plot, spell
 from storylm.errors import CourseError
 from storylm.fast.word_counts import ID_TYPE, WordCache, count_words
 from storylm.interrupts import interruptibly
-from storylm.terminal import and_more, heading, line, notice, one_line, require, say, table, verdict
+from storylm.terminal import (
+    LEGEND,
+    and_more,
+    coloured,
+    columns,
+    heading,
+    line,
+    notice,
+    one_line,
+    pieces,
+    plot,
+    require,
+    say,
+    spell,
+    table,
+    verdict,
+)
 from storylm.tokens import plain_bpe
 from storylm.tokens import tokenizer as bpe
 from storylm.tokens.tokenizer import SMALLEST_VOCABULARY, Tokenizer

@@ -5,7 +5,6 @@ from dataclasses import replace
 from pathlib import Path
 
 from storylm.corpus.frozen import Frozen, check_frozen
-from storylm.corpus.stories import practice_notice
 from storylm.errors import CourseError, command
 from storylm.fast.decoder import write_stories
 from storylm.lab import scoreboard
@@ -13,13 +12,13 @@ from storylm.lab.verify import memorise, reproduce
 from storylm.lab.writing import stream_stories
 from storylm.places import DEFAULT_DATA, RUNS
 from storylm.runs import ranks
-from storylm.runs.draft import START_DATA, draft_for
-from storylm.runs.folder import Run, Summary, is_current, open_run, settle_current
-from storylm.runs.loading import Trained, load_start, load_trained, score_on
+from storylm.runs.current import is_current, settle_current
+from storylm.runs.draft import START_DATA, draft_for, untimed_preset
+from storylm.runs.folder import Run, Summary, open_run
+from storylm.runs.loading import Trained, load_trained, score_on
 from storylm.runs.loop import Loop
 from storylm.runs.plan import RecipeOptions, RunOptions
-from storylm.runs.prompts import default_prompts, sampler_for
-from storylm.runs.session import BatchesOf, Session, choose_preset, untimed_preset
+from storylm.runs.session import BatchesOf, Session
 from storylm.terminal import duration, heading, line, notice, say, table
 from storylm.training.evaluation import Score
 
@@ -57,12 +56,13 @@ def train_and_show(
             return command("day4_checkpoint")
         frozen = check_frozen(data or DEFAULT_DATA)
         if check == "overfit":
-            memorise(session, draft_for(asked, frozen, untimed_preset(session, asked, frozen)))
+            usual = untimed_preset(asked, frozen, session.hardware.device)
+            memorise(session, draft_for(asked, frozen, usual))
             return command("day3_train", data=frozen.folder)
         if not check:
             heading("Day 3: training")
-            practice_notice(frozen.corpus.source.kind, frozen.folder)
-        draft = draft_for(asked, frozen, choose_preset(session, asked, frozen))
+            frozen.practice_notice()
+        draft = draft_for(asked, frozen, session.preset_for(asked, frozen))
         if check == "reproduce":
             reproduce(session, open_run(session.folder_for(draft)), frozen.folder)
             return command("day4_checkpoint")
@@ -107,7 +107,7 @@ def has_new_text(run: Run) -> bool:
 
 def show_change(trained: Trained, frozen: Frozen, after: Score, source: Path) -> None:
     """A continued run beat the bigram before it began. The score to beat is its own."""
-    start = load_start(trained).model
+    start = trained.at_start().model
     scores = scoreboard.baseline_scores(frozen)
     scores |= {"before this run": score_on(start, frozen), "your model": after}
     say(f"On the same {after.tokens:,} validation tokens. Lower wins.")
@@ -133,8 +133,8 @@ def show_first_story(trained: Trained) -> None:
     models = {"A first story": trained.model}
     if "start" in trained.run.record.inputs:
         change = "your text" if has_new_text(trained.run) else "this run"
-        models = {f"Before {change}": load_start(trained).model, f"After {change}": trained.model}
+        models = {f"Before {change}": trained.at_start().model, f"After {change}": trained.model}
     for title, model in models.items():
         heading(title)
-        prompts = default_prompts(trained)[:1]
-        stream_stories(write_stories(model, trained.tokenizer, prompts, sampler_for(trained.run)))
+        prompts = trained.openings()[:1]
+        stream_stories(write_stories(model, trained.tokenizer, prompts, trained.run.sampler()))

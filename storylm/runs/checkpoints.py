@@ -14,6 +14,7 @@ from storylm import files
 from storylm.errors import CourseError
 from storylm.model.gpt import GPT
 from storylm.runs.folder import Run, differences
+from storylm.runs.plan import OVERFIT_MARGIN
 from storylm.runs.upgrading import upgrade_recipe
 from storylm.terminal import notice
 from storylm.training.recipe import Recipe
@@ -21,7 +22,6 @@ from storylm.training.recipe import Recipe
 Tensors = dict[str, Tensor]
 WEIGHTS, OPTIMIZER = "weights.safetensors", "optimizer.safetensors"
 START = "start.safetensors"  # the weights that an --init-from run began with
-OVERFIT_MARGIN = 0.02  # nats by which validation must worsen before we call it overfitting
 RESTORE = "Restore it from a copy, or start over"
 
 

@@ -1,5 +1,6 @@
 """A draft is what a new run would be made of. It finds an existing run like it, or creates one."""
 
+import contextlib
 import functools
 import hashlib
 import itertools
@@ -18,8 +19,8 @@ from storylm.runs import plan
 from storylm.runs.checkpoints import START, Tensors, serialised, starting_weights, weights_sha256
 from storylm.runs.folder import Run, RunRecord, differences, open_run, other_code, readable_runs
 from storylm.runs.loading import Trained, load_trained
-from storylm.runs.plan import RecipeOptions
-from storylm.runs.prompts import is_like_tinystories
+from storylm.runs.plan import RecipeOptions, usual_preset
+from storylm.runs.upgrading import chosen_settings
 from storylm.tokens.tokenizer import Tokenizer, with_roles
 from storylm.training.recipe import PRESETS, SIMPLE_FINISH, Recipe
 from storylm.training.simple import finish_steps
@@ -74,7 +75,7 @@ class Draft:
         tokens = len(self.frozen.tokens("train"))
         is_wanted = SIMPLE_FINISH not in (self.asked.without or ())
         is_safe = plan.epochs(recipe, tokens) <= plan.MANY_EPOCHS
-        if is_wanted and is_safe and is_like_tinystories(self.frozen):
+        if is_wanted and is_safe and self.frozen.is_like_tinystories:
             return replace(recipe, simple_steps=finish_steps(recipe, tokens))
         return recipe
 
@@ -152,17 +153,10 @@ class Draft:
             parameters=parameters,
             origin=self.origin,
             private=self.private or self.frozen.corpus.source.kind == "files",
-            own_text=not is_like_tinystories(self.frozen),
+            own_text=not self.frozen.is_like_tinystories,
         )
         Run(folder, record).save_record()
         return Run(folder, record)
-
-
-def chosen_settings(recipe: Recipe) -> list[object]:
-    """Those that options set in every release. The rest may have been tuned since."""
-    sizes = ("layers", "width", "batch", "steps", "context", "head_width", "seed", "lr")
-    tricks = ("head_start", "muon", "quick_norm", "batched_attention", "reuse_memory")
-    return [*(getattr(recipe, name) for name in (*sizes, *tricks)), bool(recipe.sampled_share)]
 
 
 def load_source(folder: Path, frozen: Frozen) -> Trained:
@@ -205,3 +199,17 @@ def draft_like(run: Run, frozen: Frozen, asked: RecipeOptions) -> Draft:
     start = starting_weights(run)
     draft = Draft(run.folder.name, record.recipe, frozen, asked, start, kept, grown, record.tuning)
     return replace(draft, origin=record.origin, private=bool(start) and record.private)
+
+
+def begun_preset(asked: RecipeOptions, frozen: Frozen, finished: bool = True) -> str | None:
+    """The preset under which these options already have a run, perhaps on another device."""
+    for name in ("quick", "gpu") if not asked.minutes else ():
+        with contextlib.suppress(CourseError):  # the options may not suit both
+            run = draft_for(asked, frozen, name).existing()
+            if run and (finished or not run.summary()):
+                return name
+    return None
+
+
+def untimed_preset(asked: RecipeOptions, frozen: Frozen, device: str) -> str:
+    return asked.preset or begun_preset(asked, frozen) or usual_preset(device)

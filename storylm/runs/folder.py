@@ -2,6 +2,7 @@
 
 import contextlib
 import dataclasses
+import functools
 import hashlib
 import json
 import math
@@ -11,6 +12,7 @@ from dataclasses import dataclass, field
 from importlib.metadata import version
 from pathlib import Path
 from platform import python_version
+from typing import Unpack
 
 from pydantic import NonNegativeFloat, NonNegativeInt, PositiveInt
 
@@ -21,14 +23,13 @@ from storylm.edits import Edits, of_the_model, short_names, stock, todays_edits
 from storylm.errors import CourseError, command
 from storylm.files import fingerprint, read_record, validated, write_atomically, write_record
 from storylm.model.config import Config
-from storylm.places import CURRENT, DEFAULT_DATA, RUNS, current_run, run_folders
+from storylm.places import CURRENT, DEFAULT_DATA, current_run, run_folders
 from storylm.runs.upgrading import upgrade_record, upgrade_summary
-from storylm.terminal import notice
+from storylm.sampling.settings import CAREFUL, Knobs, Sampler
 from storylm.tokens.tokenizer import Tokenizer, with_roles
 from storylm.training.recipe import Recipe
 
 UNTRAINED = 0.1  # nats: a model that has hardly begun may be a little worse than uniform guessing
-FINISH_CREDIT = 0.92  # the simple finish adds about 6% to the loss, and gives better stories
 
 
 @dataclass(frozen=True)
@@ -223,6 +224,24 @@ class Run:
                 )
         return frozen
 
+    @functools.cached_property
+    def on_own_text(self) -> bool:
+        """Did it train on something other than English fairy tales? Then our examples don't fit."""
+        if self.record.own_text is not None or self.record.source != "files":
+            return bool(self.record.own_text)
+        try:
+            return not self.frozen_data(None).is_like_tinystories
+        except CourseError:
+            return True
+
+    def sampler(self, **knobs: Unpack[Knobs]) -> Sampler:
+        """The sampler of every command: the given knobs, and the run's defaults for the rest.
+
+        The careful defaults are made for English stories. Temperature 0 is plain greedy choosing.
+        """
+        is_plain = self.on_own_text or knobs.get("temperature") == 0
+        return Sampler(**knobs) if is_plain else Sampler(**CAREFUL | knobs)
+
 
 def open_run(folder: Path | None) -> Run:
     """The run in `folder`, or else the one that runs/CURRENT names."""
@@ -269,57 +288,8 @@ def is_broken(val_loss: float, vocab_size: int) -> bool:
     return not val_loss <= math.log(vocab_size) + UNTRAINED
 
 
-def standing(run: Run) -> float:
-    """Of two runs on the same data, the one with the lower number writes the better stories."""
-    try:
-        if summary := run.summary():
-            return summary.val_loss * (FINISH_CREDIT if run.record.recipe.simple_steps else 1)
-        return min((row.val_loss for row in run.log() if row.val_loss), default=math.inf)
-    except (CourseError, OSError):
-        return math.inf
-
-
-def is_rival(other: Run, run: Run) -> bool:
-    """Could it stand in for that run? It needs the same validation text, and today's model."""
-    same_text = other.record.inputs["val.bin"] == run.record.inputs["val.bin"]
-    return same_text and not other_model(other)
-
-
-def make_current(folder: Path) -> None:
-    """The path is stored from runs/, so that the whole folder can be moved or sent."""
-    on_this_drive = folder.absolute().drive == RUNS.absolute().drive
-    name = Path(os.path.relpath(folder, RUNS)) if on_this_drive else folder
-    write_atomically(CURRENT, f"{name.as_posix()}\n")
-
-
 def readable_runs() -> Iterator[Run]:
     """Every run in runs/ that is not damaged. `storylm runs` names those that are."""
     for folder in run_folders():
         with contextlib.suppress(CourseError, OSError):
             yield open_run(folder)
-
-
-def is_current(run: Run) -> bool:
-    current = current_run()
-    return current is not None and current.resolve() == run.folder.resolve()
-
-
-def settle_current(run: Run, is_experiment: bool) -> None:
-    """A finished run becomes the one that Days 4 and 5 use, unless that would be a step back."""
-    earlier = current_run()
-    is_unfit = is_broken(run.result().val_loss, run.record.vocab_size) or other_model(run)
-    if is_current(run) or is_unfit or (is_experiment and earlier):
-        return
-    current = None
-    with contextlib.suppress(CourseError, OSError):
-        current = open_run(None)
-    if current and is_rival(current, run) and standing(current) <= standing(run):
-        notice(
-            f"Days 4 and 5 keep using {current.folder}, since this run is no better.\n"
-            f"To use this one:  {command('runs', '--use', run.folder)}"
-        )
-        return
-    make_current(run.folder)
-    if earlier:
-        back = command("runs", "--use", earlier)
-        notice(f"Days 4 and 5 will now use this run.\nTo go back:  {back}")

@@ -1,17 +1,22 @@
 """Opening a run's model, under whatever gpt.py says today."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
 
+from storylm.corpus.documents import OPENING_CHARACTERS, start_of
 from storylm.corpus.frozen import Frozen
 from storylm.corpus.stories import CORPUS_NAMES, practice_notice
 from storylm.edits import GPT_FILE, of_the_model
 from storylm.errors import CourseError, command
+from storylm.fast.decoder import finished_stories
 from storylm.fast.stock import is_stock, shapes_of
 from storylm.model.gpt import GPT
 from storylm.runs import checkpoints
 from storylm.runs.checkpoints import WEIGHTS, Checkpoint, Tensors, first_sound
 from storylm.runs.folder import Run, Summary, other_model
+from storylm.sampling.settings import LOOKED_AT, OPENINGS, Sampler
+from storylm.sampling.stories import Story
 from storylm.terminal import and_more, notice, say
 from storylm.tokens.tokenizer import Tokenizer
 from storylm.training.evaluation import Score, evaluate
@@ -25,6 +30,47 @@ class Trained:
     checkpoint: Checkpoint
     model: GPT
     tokenizer: Tokenizer
+
+    def introduce(self) -> None:
+        record = self.run.record
+        say(
+            f"Using {self.run.folder} at step {self.checkpoint.step:,} of "
+            f"{record.recipe.steps:,}, trained on {CORPUS_NAMES[record.source]}."
+        )
+        practice_notice(record.source, Path(record.data))
+
+    def stories(self, prompts: Sequence[str], sampler: Sampler | None = None) -> list[Story]:
+        return finished_stories(self.model, self.tokenizer, prompts, sampler or self.run.sampler())
+
+    def openings(self) -> list[str]:
+        """A model of the learner's own text writes its own, so none is taken from that text."""
+        if not self.run.on_own_text:
+            return list(OPENINGS)
+        freely = Sampler(temperature=1, top_k=0, top_p=1, max_tokens=OPENING_CHARACTERS)
+        stories = self.stories([""] * 20, freely)
+        texts = (" ".join(story.text.replace("\ufffd", "").split()) for story in stories)
+        return list(dict.fromkeys(map(start_of, filter(None, texts))))[: len(OPENINGS)] or ["A"]
+
+    def sentence(self) -> str:
+        """One to look at, when the learner gives none."""
+        return self.openings()[0] if self.run.on_own_text else LOOKED_AT
+
+    def at_start(self) -> "Trained":
+        """The same run, with the weights that it was given to begin with."""
+        weights = checkpoints.starting_weights(self.run) or {}
+        return replace(self, model=model_with(weights, self.run))
+
+    def require_stock(self, what: str) -> None:
+        """`what` restates the stock model's arithmetic, so it would misrepresent any other."""
+        if not is_stock(self.model):
+            cause = f"The model in {GPT_FILE} is edited"
+            advice = "Undo the edit (in a clone: git stash) first."
+        elif of_the_model(self.run.record.edits):
+            cause = f"{self.run.folder} was trained with an edited model"
+            advice = "Choose a run of the stock model with --run."
+        else:
+            return
+        raise CourseError(f"{cause}, and {what} can only hold the stock arithmetic.\n{advice}")
 
 
 def load_weights(model: GPT, weights: Tensors, run: Run) -> None:
@@ -83,31 +129,3 @@ def scored(run: Run, summary: Summary, frozen: Frozen) -> Summary:
     return replace(
         summary, val_loss=score.loss, val_bits_per_byte=score.bits_per_byte, scored_step=used.step
     )
-
-
-def load_start(trained: Trained) -> Trained:
-    """The same run, with the weights that it was given to begin with."""
-    weights = checkpoints.starting_weights(trained.run) or {}
-    return replace(trained, model=model_with(weights, trained.run))
-
-
-def require_stock(trained: Trained, what: str) -> None:
-    """`what` restates the stock model's arithmetic, so it would misrepresent any other."""
-    if not is_stock(trained.model):
-        cause = f"The model in {GPT_FILE} is edited"
-        advice = "Undo the edit (in a clone: git stash) first."
-    elif of_the_model(trained.run.record.edits):
-        cause = f"{trained.run.folder} was trained with an edited model"
-        advice = "Choose a run of the stock model with --run."
-    else:
-        return
-    raise CourseError(f"{cause}, and {what} can only hold the stock arithmetic.\n{advice}")
-
-
-def introduce(trained: Trained) -> None:
-    record = trained.run.record
-    say(
-        f"Using {trained.run.folder} at step {trained.checkpoint.step:,} of "
-        f"{record.recipe.steps:,}, trained on {CORPUS_NAMES[record.source]}."
-    )
-    practice_notice(record.source, Path(record.data))

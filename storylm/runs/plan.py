@@ -25,6 +25,7 @@ LADDER = [
 ]
 MANY_EPOCHS = 5  # beyond this we warn
 MOST_EPOCHS = 12  # and beyond this we shrink a plan, unless its steps were asked for
+OVERFIT_MARGIN = 0.02  # nats by which validation must worsen before we call it overfitting
 CONTINUING_EPOCHS = 3
 CONTINUING_RATE = 0.3  # of the usual learning rate: a higher one would undo earlier training
 # The head start would overwrite what a model knows, and so would the rates for random tables.

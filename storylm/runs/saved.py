@@ -17,7 +17,6 @@ from storylm.runs.folder import Execution, Row, Run, Segment, Summary
 from storylm.runs.loading import load_weights, score_on, scored
 from storylm.runs.loop import LOG_EVERY, DivergedError, Training
 from storylm.runs.plan import RunOptions
-from storylm.runs.prompts import on_own_text
 from storylm.sampling.settings import OPENINGS, Sampler
 from storylm.terminal import notice
 from storylm.training.evaluation import validation_loss
@@ -36,7 +35,7 @@ class SavedTraining(Training):
         super().__init__(record.recipe, frozen.tokens("train"), record.vocab_size, execution)
         self.run, self.frozen, self.tokenizer = run, frozen, run.tokenizer()
         self.start, self.interrupted = starting_weights(run), False
-        self.opening = ["" if on_own_text(run) else OPENINGS[0]]
+        self.opening = ["" if run.on_own_text else OPENINGS[0]]
         self.checkpoint = None
         if known := checkpoints.read_index(run).checkpoints:
             found = checkpoints.first_sound(run, known[::-1], (WEIGHTS, OPTIMIZER))

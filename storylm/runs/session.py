@@ -2,7 +2,6 @@
 
 import contextlib
 import functools
-import io
 import statistics
 from collections.abc import Callable
 from dataclasses import dataclass
@@ -13,20 +12,21 @@ from storylm.corpus.frozen import Frozen
 from storylm.corpus.stories import CORPUS_NAMES
 from storylm.edits import short_names
 from storylm.errors import CourseError, command
-from storylm.files import in_use, locked, set_aside, write_atomically
+from storylm.files import in_use, locked, set_aside
 from storylm.interrupts import StoppedError
-from storylm.places import RUNS, current_run
+from storylm.places import current_run
 from storylm.runs import ranks, timing
 from storylm.runs.checkpoints import START
-from storylm.runs.draft import EDITS, Draft, draft_for, draft_like
-from storylm.runs.folder import Execution, Row, Run, is_broken, make_current, open_run, other_code
+from storylm.runs.current import make_current
+from storylm.runs.draft import EDITS, Draft, draft_like, untimed_preset
+from storylm.runs.folder import Execution, Row, Run, is_broken, open_run, other_code
 from storylm.runs.hardware import Hardware, check_fits, explaining_memory
 from storylm.runs.loop import Loop, Training
-from storylm.runs.plan import MANY_EPOCHS, RecipeOptions, RunOptions, epochs, usual_preset
+from storylm.runs.plan import MANY_EPOCHS, RecipeOptions, RunOptions, epochs
 from storylm.runs.saved import SavedTraining
 from storylm.terminal import duration, line, notice, one_line, progress_bar, say
 from storylm.training.batches import BatchSource
-from storylm.training.recipe import PRESETS, Recipe, preset
+from storylm.training.recipe import Recipe
 
 BatchesOf = Callable[[Run, Frozen], BatchSource | None]  # None means windows of the training text
 
@@ -53,6 +53,13 @@ class Session:
         execution = self.execution(recipe, frozen)
         with explaining_memory(self.options.again, execution.micro_batch):
             return timing.estimate_time(self.loop, recipe, frozen, execution, seconds)
+
+    def preset_for(self, asked: RecipeOptions, frozen: Frozen) -> str:
+        """The machine is timed only if no option gives the size, and no run of --run has one."""
+        folder, timed = self.options.folder, None
+        if asked.leaves_size_open and not (folder and (folder / "run.json").exists()):
+            timed = timing.choose_preset(asked, frozen, functools.partial(self.measure, frozen))
+        return timed or untimed_preset(asked, frozen, self.hardware.device)
 
     def folder_for(self, draft: Draft) -> Path:
         if not self.options.folder:
@@ -220,57 +227,3 @@ def show_plan(run: Run, frozen: Frozen, execution: Execution) -> None:
             f"This run reads its text {times:.0f} times over, and may start to memorise it. "
             "The best checkpoint by validation is kept as well as the last."
         )
-
-
-SIZES = [name for name in PRESETS if name != "smoke"]  # from small to large
-MOST_SECONDS = 360  # "about five minutes"
-CHOSEN = RUNS / "PRESET"  # so that the command keeps its run, whatever the timing or the device
-
-
-def begun_preset(asked: RecipeOptions, frozen: Frozen, finished: bool = True) -> str | None:
-    """The preset under which these options already have a run, perhaps on another device."""
-    for name in ("quick", "gpu") if not asked.minutes else ():
-        # The options may not suit both. Any notice will come again, with the real draft.
-        with contextlib.suppress(CourseError), contextlib.redirect_stdout(io.StringIO()):
-            run = draft_for(asked, frozen, name).existing()
-            if run and (finished or not run.summary()):
-                return name
-    return None
-
-
-def untimed_preset(session: Session, asked: RecipeOptions, frozen: Frozen) -> str:
-    return asked.preset or begun_preset(asked, frozen) or usual_preset(session.hardware.device)
-
-
-def largest_in_time(session: Session, frozen: Frozen) -> str:
-    chosen = SIZES[0]
-    with contextlib.suppress(CourseError):  # it does not fit in memory
-        for name in SIZES[1:]:
-            if session.measure(frozen, preset(name)).seconds(preset(name).steps) > MOST_SECONDS:
-                break
-            chosen = name
-    return chosen
-
-
-def choose_preset(session: Session, asked: RecipeOptions, frozen: Frozen) -> str:
-    """The largest that this machine trains in about five minutes, if the text is long enough."""
-    folder = session.options.folder
-    if not asked.leaves_size_open or (folder and (folder / "run.json").exists()):
-        return untimed_preset(session, asked, frozen)
-    name = CHOSEN.read_text("utf-8", "replace").strip() if CHOSEN.is_file() else None
-    if name not in SIZES and ranks.count() > 1:  # each rank would time itself, and they must agree
-        return untimed_preset(session, asked, frozen)
-    if name not in SIZES:
-        name = begun_preset(asked, frozen, finished=False) or largest_in_time(session, frozen)
-        write_atomically(CHOSEN, f"{name}\n")
-    tokens = len(frozen.tokens("train"))
-    enough = [one for one in SIZES if epochs(preset(one), tokens) <= MANY_EPOCHS] or SIZES[:1]
-    if not draft_for(asked, frozen, name).existing():
-        name = min(name, enough[-1], key=SIZES.index)
-    place = list(PRESETS).index(name)
-    better = f", or --preset {SIZES[place]} for a better model" if SIZES[place:] else ""
-    say(
-        f"Preset {name} suits this machine and this text. "
-        f"Add --preset {list(PRESETS)[place - 1]} for a faster run{better}."
-    )
-    return name

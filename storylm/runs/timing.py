@@ -1,5 +1,6 @@
-"""How long a recipe will take on this machine, and the best recipe for a given time."""
+"""How long a recipe will take on this machine, and the best recipe or preset for a given time."""
 
+import contextlib
 import dataclasses
 import itertools
 import statistics
@@ -10,12 +11,18 @@ from dataclasses import dataclass
 import torch
 
 from storylm.corpus.frozen import Frozen
+from storylm.errors import CourseError
+from storylm.files import write_atomically
+from storylm.places import RUNS
+from storylm.runs import ranks
+from storylm.runs.draft import begun_preset, draft_for
 from storylm.runs.folder import Execution
 from storylm.runs.loop import Loop, Training
-from storylm.runs.plan import RecipeOptions
+from storylm.runs.plan import MANY_EPOCHS, RecipeOptions, epochs
 from storylm.runs.saved import EVALUATED_TOKENS, EVALUATIONS
+from storylm.terminal import say
 from storylm.training.evaluation import validation_loss
-from storylm.training.recipe import Recipe
+from storylm.training.recipe import PRESETS, Recipe, preset
 
 SECONDS_PER_SAVE = 0.1  # with its short sample
 SECONDS_TO_WRAP_UP = 1.0  # the baselines, the plot and a story
@@ -34,6 +41,9 @@ class TimeEstimate:
     def steps_within(self, seconds: float) -> int:
         steps = (seconds - self.other_seconds) / (self.seconds(1) - self.other_seconds)
         return max(FEWEST_STEPS, round(steps / 10) * 10)
+
+
+Measure = Callable[[Recipe, float], TimeEstimate]  # times a recipe for about that many seconds
 
 
 class Stopwatch(Training):
@@ -81,10 +91,7 @@ def rough_cost(recipe: Recipe, vocab_size: int) -> float:
 
 
 def plan_for(
-    deadline: float,
-    options: RecipeOptions,
-    vocab_size: int,
-    measure: Callable[[Recipe, float], TimeEstimate],
+    deadline: float, options: RecipeOptions, vocab_size: int, measure: Measure
 ) -> tuple[Recipe, TimeEstimate]:
     """Climb to the largest size that can take enough steps by the deadline, and fill the time."""
     ladder = options.ladder()
@@ -100,3 +107,39 @@ def plan_for(
     estimate = measure(rungs[level], min(6.0, max(1.0, (deadline - time.monotonic()) / 20)))
     steps = estimate.steps_within(deadline - time.monotonic())
     return options.recipe(*ladder[level][:3], steps), estimate
+
+
+SIZES = [name for name in PRESETS if name != "smoke"]  # from small to large
+MOST_SECONDS = 360  # "about five minutes"
+CHOSEN = RUNS / "PRESET"  # so that the command keeps its run, whatever the timing or the device
+
+
+def largest_in_time(measure: Measure) -> str:
+    chosen = SIZES[0]
+    with contextlib.suppress(CourseError):  # it does not fit in memory
+        for name in SIZES[1:]:
+            if measure(preset(name), 0.5).seconds(preset(name).steps) > MOST_SECONDS:
+                break
+            chosen = name
+    return chosen
+
+
+def choose_preset(asked: RecipeOptions, frozen: Frozen, measure: Measure) -> str | None:
+    """The largest that this machine trains in about five minutes, if the text is long enough."""
+    name = CHOSEN.read_text("utf-8", "replace").strip() if CHOSEN.is_file() else None
+    if name not in SIZES and ranks.count() > 1:  # each rank would time itself, and they must agree
+        return None
+    if name not in SIZES:
+        name = begun_preset(asked, frozen, finished=False) or largest_in_time(measure)
+        write_atomically(CHOSEN, f"{name}\n")
+    tokens = len(frozen.tokens("train"))
+    enough = [one for one in SIZES if epochs(preset(one), tokens) <= MANY_EPOCHS] or SIZES[:1]
+    if not draft_for(asked, frozen, name).existing():
+        name = min(name, enough[-1], key=SIZES.index)
+    place = list(PRESETS).index(name)
+    better = f", or --preset {SIZES[place]} for a better model" if SIZES[place:] else ""
+    say(
+        f"Preset {name} suits this machine and this text. "
+        f"Add --preset {list(PRESETS)[place - 1]} for a faster run{better}."
+    )
+    return name

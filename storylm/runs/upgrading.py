@@ -1,4 +1,4 @@
-"""Reading what an earlier release stored. Nothing else knows what those releases left out."""
+"""Reading what an earlier release stored: the values that it left out, or gave another meaning."""
 
 import dataclasses
 import math
@@ -6,6 +6,7 @@ from typing import TYPE_CHECKING, Any
 
 from storylm.edits import GPT_FILE, Edits, of_the_model, todays_edits
 from storylm.errors import CourseError
+from storylm.runs.plan import OVERFIT_MARGIN
 from storylm.training.recipe import Recipe
 
 if TYPE_CHECKING:
@@ -93,10 +94,17 @@ def upgrade_summary(run: "Run", summary: "Summary") -> "Summary":
     summary = dataclasses.replace(summary, scored_step=summary.steps)
     try:
         losses = [row.val_loss for row in run.log() if row.step and row.val_loss]
-        if losses and losses[-1] > min(losses) + 0.02 and not run.record.tuning:
+        if losses and losses[-1] > min(losses) + OVERFIT_MARGIN and not run.record.tuning:
             from storylm.runs.loading import scored  # loads torch
 
             return scored(run, summary, run.frozen_data(None))
     except (CourseError, OSError):  # without its data, the stored score is all that there is
         pass
     return summary
+
+
+def chosen_settings(recipe: Recipe) -> list[object]:
+    """Those that options set in every release. The rest may have been tuned since."""
+    sizes = ("layers", "width", "batch", "steps", "context", "head_width", "seed", "lr")
+    tricks = ("head_start", "muon", "quick_norm", "batched_attention", "reuse_memory")
+    return [*(getattr(recipe, name) for name in (*sizes, *tricks)), bool(recipe.sampled_share)]

@@ -13,7 +13,6 @@ from storylm.lab.surprisal import LEVELS
 from storylm.places import RUNS
 from storylm.runs.folder import Run
 from storylm.runs.loading import Trained
-from storylm.runs.prompts import on_own_text
 from storylm.terminal import harmless, notice
 
 LEDGER = RUNS / ".written"  # a line for each file that was published: its fingerprint and path
@@ -95,7 +94,7 @@ def render(
         styles="\n".join(path.read_text("utf-8") for path in (THEME, *styles)),
         levels=SURPRISAL_LEVELS,
         trained=trained,
-        title=title or ("A tiny language model" if on_own_text(run) else "A tiny storyteller"),
+        title=title or ("A tiny language model" if run.on_own_text else "A tiny storyteller"),
         name=run.folder.resolve().name,
         corpus=CORPORA[run.record.source],
     )

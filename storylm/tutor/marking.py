@@ -20,12 +20,12 @@ from storylm.tutor.comparing import Raised, brief, difference, same
 from storylm.tutor.exercises import FUNCTIONS, Exercise, Mistake
 from storylm.tutor.explaining import explain, possible_repairs
 from storylm.tutor.progress import NOT_STARTED, PASSED, UNFINISHED, WRONG
-from storylm.tutor.trials import FLAWS, Trial, autograd, functions, modules, training, writing
+from storylm.tutor.trials import FLAWS, Trial, functions, modules, training, writing
 from storylm.tutor.workbook import Code, Flaw
 
 MOST_CALLS = 100  # of torch, on a trial's large case. The solutions make fewer than 30.
 MOST_PRINTED, MOST_LINES = 400, 6  # more would scroll the advice off the screen
-TRIALS = functions.TRIALS + autograd.TRIALS + modules.TRIALS + training.TRIALS + writing.TRIALS
+TRIALS = functions.TRIALS + modules.TRIALS + training.TRIALS + writing.TRIALS
 
 
 def trials_of(exercise: Exercise) -> list[Trial]:

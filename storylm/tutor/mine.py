@@ -17,24 +17,22 @@ from torch import Tensor
 
 from storylm.corpus.frozen import Frozen, check_frozen
 from storylm.corpus.split import VALIDATION_PERCENT
-from storylm.corpus.stories import practice_notice, read_stories
-from storylm.drawing import plot, spell
+from storylm.corpus.stories import read_stories
 from storylm.errors import CourseError, command
 from storylm.lab.scoreboard import baseline_scores, scoreboard
 from storylm.model import gpt
 from storylm.model.gpt import GPT
 from storylm.runs.checkpoints import serialised
 from storylm.runs.hardware import check_enough_tokens
-from storylm.runs.prompts import own_openings
-from storylm.terminal import heading, line, progress_bar, say
+from storylm.terminal import heading, line, plot, progress_bar, say, spell
 from storylm.tokens.plain_bpe import words_of
 from storylm.tokens.tokenizer import END, letters_to_bytes
 from storylm.training.evaluation import evaluate
 from storylm.training.recipe import sized
+from storylm.tutor.build import check_finite
 from storylm.tutor.checking import mark_and_record, refuse_wrong
 from storylm.tutor.exercises import of_day
 from storylm.tutor.explaining import explaining_errors
-from storylm.tutor.payoffs import check_finite
 from storylm.tutor.progress import NOT_STARTED
 from storylm.tutor.workbook import learners_code
 
@@ -84,7 +82,7 @@ def write(yours: SimpleNamespace, frozen: Frozen, model: GPT) -> None:
     ids = {piece: token for token, piece in enumerate(tokenizer.pieces)}
     prompts = [
         [ids[p] for w in words_of(text, tokenizer.pattern) for p in yours.apply_merges(w, ranks)]
-        for text in own_openings(frozen)[:2] or PROMPTS
+        for text in frozen.own_openings()[:2] or PROMPTS
     ]
     rows = [list(row) for row in yours.pad_left([[END, *prompt] for prompt in prompts], END)]
     for _ in range(STORY_TOKENS):  # the padding is end markers, which the model may simply read
@@ -123,7 +121,7 @@ def train_and_write(steps: int, data: Path) -> str:
     if NOT_STARTED in states.values():
         fix = command("status")
         raise CourseError("This needs every exercise to pass.\nSee what is next", fix=fix)
-    practice_notice(frozen.corpus.source.kind, frozen.folder)
+    frozen.practice_notice()
     check_enough_tokens(recipe, frozen)
     heading("A model made of your own functions")
     yours = SimpleNamespace(**{one.name: getattr(learners_code(one), one.name) for one in states})

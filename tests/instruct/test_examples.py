@@ -15,9 +15,9 @@ from storylm.instruct.examples import (
     make_example,
     tuning_batch,
 )
-from storylm.instruct.lexicon import GIVEN_NAMES, NAMES_FOR, Lexicon, words_of
+from storylm.instruct.lexicon import GIVEN_NAMES, NAMES_FOR, Lexicon
 from storylm.instruct.scoreboard import KINDS, Request, judge, make_requests
-from storylm.instruct.wordings import HELD_OUT, WORDING_WORDS, words_in
+from storylm.instruct.wordings import HELD_OUT, WORDING_WORDS, words_in, words_of
 from storylm.tokens.tokenizer import END, ROLES, with_roles
 from storylm.training.batches import batch_at
 from storylm.training.recipe import sized

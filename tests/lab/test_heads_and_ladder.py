@@ -12,7 +12,7 @@ from rich.cells import cell_len
 
 from storylm.fast.stock import scrambled, stock_rotate
 from storylm.lab import ladder
-from storylm.lab.heads import HeadSurvey
+from storylm.lab.inside import HeadSurvey
 from storylm.lab.scoreboard import baseline_scores
 from storylm.model.config import Config
 from storylm.training.evaluation import validation_loss

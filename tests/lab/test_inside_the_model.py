@@ -12,7 +12,7 @@ from rich.cells import cell_len
 from storylm.corpus.frozen import open_tokens
 from storylm.lab import inside
 from storylm.lab.copying import longest_copied
-from storylm.lab.heads import attention_maps
+from storylm.lab.inside import attention_maps
 from storylm.lab.scoreboard import Counts, minimal_pairs, run_probe
 from storylm.places import current_run
 

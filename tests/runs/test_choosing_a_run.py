@@ -10,7 +10,7 @@ from safetensors.torch import load_file
 
 import storylm as public
 from storylm.places import current_run, run_folders
-from storylm.runs import plan, session, timing
+from storylm.runs import plan, timing
 from storylm.runs.folder import open_run
 from storylm.runs.plan import LADDER, RecipeOptions
 from storylm.runs.session import Session
@@ -63,7 +63,7 @@ def machine(monkeypatch):
 
         monkeypatch.setattr(timing, "estimate_time", estimate)
 
-    monkeypatch.setattr(session, "MANY_EPOCHS", 1e9)
+    monkeypatch.setattr(timing, "MANY_EPOCHS", 1e9)
     monkeypatch.setattr(plan, "MOST_EPOCHS", 1e9)
     monkeypatch.setattr(Session, "carry_on", lambda self, run, *_: run)
     return with_speed
@@ -86,7 +86,7 @@ def test_the_bare_command_suits_the_machine_and_then_keeps_to_its_run(
 
 def test_a_small_text_gets_no_larger_preset(frozen, machine, monkeypatch):
     machine(0.001)
-    monkeypatch.setattr(session, "MANY_EPOCHS", plan.MANY_EPOCHS)
+    monkeypatch.setattr(timing, "MANY_EPOCHS", plan.MANY_EPOCHS)
     assert "Preset quick suits" in storylm("day3-train")
 
 

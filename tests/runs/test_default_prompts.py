@@ -5,9 +5,9 @@ from pathlib import Path
 import pytest
 from helpers import TINY, day_one, marked, storylm
 
+from storylm.corpus.documents import start_of
 from storylm.runs.folder import open_run
 from storylm.runs.loading import load_trained
-from storylm.runs.prompts import default_prompts, on_own_text, start_of
 from storylm.sampling.settings import OPENINGS
 
 
@@ -25,7 +25,7 @@ def test_an_opening_leaves_the_model_something_to_write(document, start):
 
 
 def test_fairy_tales_keep_the_fixed_openings(trained):
-    assert default_prompts(trained) == list(OPENINGS) and not on_own_text(trained.run)
+    assert trained.openings() == list(OPENINGS) and not trained.run.on_own_text
 
 
 @pytest.mark.slow
@@ -39,10 +39,10 @@ def test_a_model_of_other_text_writes_its_own_openings_and_records_none_of_it():
     assert not [text for text in shown if "Once upon" in text or "Grammar and memory" in text]
     run = open_run(None)
     assert not re.search(r"Notiz \d+: der", (run.folder / "run.json").read_text("utf-8"))
-    prompts = default_prompts(load_trained(run))
+    prompts = load_trained(run).openings()
     assert len(prompts) == 5 and all(prompt == prompt.strip() != "" for prompt in prompts)
     shutil.rmtree("data")
-    assert default_prompts(load_trained(run)) == prompts
+    assert load_trained(run).openings() == prompts
 
 
 def test_a_run_that_came_from_a_private_one_is_private(trained):

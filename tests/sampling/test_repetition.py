@@ -8,7 +8,6 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from storylm.fast.decoder import write_stories
-from storylm.runs.prompts import sampler_for
 from storylm.sampling.choosing import distribution
 from storylm.sampling.penalties import continued_repeats, penalise
 from storylm.sampling.repetition import repetition, sameness
@@ -95,11 +94,11 @@ def test_a_small_word_does_not_turn_into_a_name_unless_the_model_goes_on_with_it
 
 
 def test_stories_get_the_careful_defaults_but_own_text_and_greedy_choosing_do_not(trained):
-    assert sampler_for(trained.run, top_k=3) == Sampler(top_k=3, **CAREFUL)
-    assert sampler_for(trained.run, word_penalty=0).word_penalty == 0
-    assert sampler_for(trained.run, temperature=0) == Sampler(temperature=0)
+    assert trained.run.sampler(top_k=3) == Sampler(top_k=3, **CAREFUL)
+    assert trained.run.sampler(word_penalty=0).word_penalty == 0
+    assert trained.run.sampler(temperature=0) == Sampler(temperature=0)
     record = dataclasses.replace(trained.run.record, own_text=True)
-    assert sampler_for(dataclasses.replace(trained.run, record=record)) == Sampler()
+    assert dataclasses.replace(trained.run, record=record).sampler() == Sampler()
 
 
 @pytest.mark.parametrize(

@@ -8,7 +8,6 @@ from helpers import storylm
 
 import storylm as public
 from storylm.fast.decoder import CROWD, FoldedPredictor, finished_stories, write_stories
-from storylm.runs.prompts import sampler_for
 from storylm.sampling.batching import CachedPredictor
 from storylm.sampling.choosing import choose, distribution
 from storylm.sampling.generation import Predictor, generate
@@ -106,7 +105,7 @@ def test_only_a_prompt_that_is_cut_gets_a_notice(trained):
 
 def test_a_story_stops_at_its_end_or_says_that_it_hit_the_limit(trained):
     stories = finished_stories(
-        trained.model, trained.tokenizer, OPENINGS, sampler_for(trained.run, max_tokens=900)
+        trained.model, trained.tokenizer, OPENINGS, trained.run.sampler(max_tokens=900)
     )
     assert "end" in [story.ending for story in stories]
     result = storylm("day5-generate", "--max-tokens", 900)

@@ -7,7 +7,6 @@ import httpx2
 import pytest
 from helpers import free_port, process, storylm
 
-from storylm.fast.decoder import finished_stories
 from storylm.instruct.ask import answer
 from storylm.instruct.chat import request_ids
 from storylm.sampling.settings import Sampler
@@ -102,7 +101,7 @@ def test_llama_cpp_chats_with_the_same_ids_and_greedy_text(tuned):
 @needs_llama
 def test_llama_cpp_passes_a_chat_straight_to_an_untuned_model(trained):
     prompt = "Once upon a time"
-    [story] = finished_stories(trained.model, trained.tokenizer, [prompt], GREEDY)
+    [story] = trained.stories([prompt], GREEDY)
     with llama_server("runs/model") as post:
         assert post("apply-template", messages=turns(prompt))["prompt"] == prompt
         assert chat(post, turns(prompt)) == (story.text, 1 + len(trained.tokenizer.encode(prompt)))

@@ -9,7 +9,6 @@ from helpers import TINY, day_one, process, storylm
 
 from storylm.corpus.frozen import open_tokens
 from storylm.corpus.practice import practice_stories
-from storylm.fast.decoder import finished_stories
 from storylm.runs.folder import open_run
 from storylm.runs.loading import load_trained
 from storylm.sampling.settings import CAREFUL, Sampler
@@ -22,7 +21,7 @@ needs_llama = pytest.mark.skipif(
 
 def greedy(trained, prompt, tokens):
     sampler = Sampler(temperature=0, max_tokens=tokens)
-    return finished_stories(trained.model, trained.tokenizer, [prompt], sampler)[0]
+    return trained.stories([prompt], sampler)[0]
 
 
 @torch.no_grad()

@@ -8,8 +8,9 @@ from helpers import TINY, day_one, final_hash, storylm
 from storylm.corpus.frozen import check_frozen
 from storylm.corpus.practice import practice_stories
 from storylm.runs.checkpoints import checkpoint_in_use, save_checkpoint
+from storylm.runs.current import standing
 from storylm.runs.draft import draft_for
-from storylm.runs.folder import open_run, standing
+from storylm.runs.folder import open_run
 from storylm.runs.plan import RecipeOptions
 from storylm.tokens.tokenizer import END
 from storylm.training import simple

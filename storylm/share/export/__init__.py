@@ -22,8 +22,7 @@ from storylm.instruct.wordings import EXAMPLES
 from storylm.model.config import Config
 from storylm.model.gpt import GPT
 from storylm.runs.checkpoints import Tensors, weights_sha256
-from storylm.runs.loading import Trained, require_stock
-from storylm.runs.prompts import default_prompts, sampler_for
+from storylm.runs.loading import Trained
 from storylm.sampling.settings import Sampler
 from storylm.share.publishing import caution, publish
 from storylm.terminal import line
@@ -39,7 +38,7 @@ def filled(name: str, trained: Trained, **facts: object) -> bytes:
     templates = jinja2.Environment(undefined=jinja2.StrictUndefined, keep_trailing_newline=True)
     template = templates.from_string((HERE / f"{name}.jinja").read_text("utf-8"))
     facts |= {"trained": trained, "config": trained.model.config, "record": trained.run.record}
-    facts |= {"plain_sampler": Sampler(), "usual_sampler": sampler_for(trained.run)}
+    facts |= {"plain_sampler": Sampler(), "usual_sampler": trained.run.sampler()}
     return template.render(facts, signature=SIGNATURE, END=END, MARKER=MARKER).encode()
 
 
@@ -64,7 +63,7 @@ def with_opening_marker(tokenizer: Tokenizer) -> str:
 
 
 def first_prompt(trained: Trained) -> str:
-    return EXAMPLES[0] if trained.run.record.tuning else default_prompts(trained)[0]
+    return EXAMPLES[0] if trained.run.record.tuning else trained.openings()[0]
 
 
 def usage(trained: Trained, folder: str) -> str:
@@ -75,7 +74,7 @@ def usage(trained: Trained, folder: str) -> str:
 
 
 def export_hf(trained: Trained, out: Path) -> None:
-    require_stock(trained, "an export for transformers")
+    trained.require_stock("an export for transformers")
     weights, sha256 = renamed_weights(trained.model), weights_sha256(trained.model.state_dict())
     example = usage(trained, "path/to/this/folder")
     files = {  # the card comes first, as it holds the signature
@@ -125,7 +124,7 @@ def modelfile_beside(out: Path) -> Path:
 
 
 def export_gguf(trained: Trained, out: Path) -> None:
-    require_stock(trained, "a GGUF file")
+    trained.require_stock("a GGUF file")
     config = trained.model.config
     names = gguf.get_tensor_name_map(gguf.MODEL_ARCH.QWEN3, config.layers)
     with tempfile.TemporaryDirectory() as scratch:  # the library only writes to files
@@ -157,7 +156,7 @@ def export(trained: Trained, kind: str, out: Path | None) -> None:
         out = out or Path("exports", f"{name}.gguf")
         export_gguf(trained, out)
         program = "llama-cli -st" if trained.run.record.tuning else "llama-completion -no-cnv"
-        usual = sampler_for(trained.run)
+        usual = trained.run.sampler()
         options = f"-n 220 --temp {usual.temperature} --dry-multiplier {usual.repeat_penalty}"
         line(f"Wrote {out}. With llama.cpp installed:")
         line(f"  {program} -m {quoted(out)} -p {quoted(first_prompt(trained))} {options}")

@@ -8,14 +8,11 @@ from pathlib import Path
 from typing import Any
 
 from storylm.errors import CourseError, command
-from storylm.fast.decoder import finished_stories
 from storylm.instruct.ask import answer
-from storylm.instruct.asked import LISTED, PASSED_OVER, WORDING
-from storylm.instruct.wordings import EXAMPLES, NEVER_ASKED
+from storylm.instruct.wordings import EXAMPLES, LISTED, NEVER_ASKED, PASSED_OVER, WORDING
 from storylm.model.gpt import GPT
 from storylm.runs.checkpoints import weights_sha256
-from storylm.runs.loading import Trained, require_stock
-from storylm.runs.prompts import default_prompts, on_own_text, sampler_for
+from storylm.runs.loading import Trained
 from storylm.sampling.penalties import spelling_of
 from storylm.share.publishing import PLAYGROUND, STORIES, SURPRISAL_LEVELS, publish_page, render
 from storylm.terminal import heading, line, say
@@ -96,7 +93,7 @@ def playground_page(
     request: str | None = None,
 ) -> str:
     """A tuned model's page opens on Ask, unless it is only given an opening."""
-    require_stock(trained, "the playground")
+    trained.require_stock("the playground")
     parameters = trained.model.config.parameters
     if parameters > MOST_PARAMETERS:
         raise CourseError(
@@ -105,15 +102,15 @@ def playground_page(
             f"{MOST_PARAMETERS:,} parameters.\nExport it for llama.cpp instead",
             fix=command("day4_checkpoint", "--run", trained.run.folder, "--export", "gguf"),
         )
-    model, sampler = trained.model, sampler_for(trained.run)
+    model, sampler = trained.model, trained.run.sampler()
     tensors = stored_weights(model)
-    usual = default_prompts(trained)
+    usual = trained.openings()
     openings, requests = given_first(opening, usual), given_first(request, EXAMPLES)
     asks = request is not None or (trained.run.record.tuning and opening is None)
     if asks:
         *_, stories = answer(trained, requests[:STORIES], sampler)
     else:
-        stories = finished_stories(model, trained.tokenizer, openings[:STORIES], sampler)
+        stories = trained.stories(openings[:STORIES])
     about = {
         "id": f"{weights_sha256(model.state_dict())} {opening} {request}",
         "first_part": "ask" if asks else "write",
@@ -133,7 +130,7 @@ def playground_page(
         **about,
         about=about,
         stories=stories,
-        own=usual[0] if on_own_text(trained.run) else None,
+        own=usual[0] if trained.run.on_own_text else None,
         worker=join_modules(HERE / "model" / "worker.js"),
         script=join_modules(HERE / "ui" / "main.js"),
         tensors=tensors,

@@ -5,22 +5,19 @@ from typing import Any
 
 from storylm.corpus.frozen import Frozen
 from storylm.corpus.stories import story_file
-from storylm.drawing import piece, round_ticks
 from storylm.errors import CourseError
-from storylm.fast.decoder import finished_stories
 from storylm.lab import scoreboard
 from storylm.lab.copying import longest_copied
-from storylm.lab.heads import attention_maps
+from storylm.lab.inside import attention_maps
 from storylm.lab.surprisal import level
 from storylm.runs.checkpoints import weights_sha256
 from storylm.runs.folder import open_run, other_model
 from storylm.runs.loading import Trained, load_trained, score_on
-from storylm.runs.prompts import default_prompts, on_own_text, sampler_for
 from storylm.sampling.scoring import score_text
-from storylm.sampling.settings import LOOKED_AT, OPENINGS
+from storylm.sampling.settings import OPENINGS
 from storylm.share.playground import write_playground
 from storylm.share.publishing import REPORT, STORIES, caution, publish_page, render
-from storylm.terminal import duration, heading, line, notice
+from storylm.terminal import duration, heading, line, notice, piece, round_ticks
 from storylm.tokens.tokenizer import END, Tokenizer
 from storylm.training.evaluation import Score
 
@@ -38,8 +35,7 @@ def coloured_stories(
 ) -> list[dict[str, Any]]:
     """With `frozen`, each story also names the longest passage that it copied from that text."""
     model, tokenizer, stories = trained.model, trained.tokenizer, []
-    sampler = sampler_for(trained.run)
-    for story in finished_stories(model, tokenizer, prompts, sampler):
+    for story in trained.stories(prompts):
         spell, spans = tokenizer.streamer(), []
         for surprisal in score_text(model, tokenizer, story.prompt + story.text).surprisals:
             hint = f"{surprisal.bits:.1f} bits; likeliest {label(tokenizer, surprisal.expected)}"
@@ -64,11 +60,10 @@ def report_page(trained: Trained, frozen: Frozen | None, title: str | None) -> s
         counts = scoreboard.Counts(frozen.tokens("train"), tokenizer.size)
         scores = scoreboard.baseline_scores(frozen, counts)
         scores["your model"] = score_on(model, frozen)
-        if not on_own_text(run):  # the probe is in English, about children's stories
+        if not run.on_own_text:  # the probe is in English, about children's stories
             probe = scoreboard.probe_table(scoreboard.run_probe(model, tokenizer, counts))
-    prompts, rows = default_prompts(trained)[:STORIES], run.log()
-    looked_at = prompts[0] if on_own_text(run) else LOOKED_AT
-    ids = [END, *tokenizer.encode(looked_at)][: min(MAPPED_TOKENS, run.config.context)]
+    prompts, rows = trained.openings()[:STORIES], run.log()
+    ids = [END, *tokenizer.encode(trained.sentence())][: min(MAPPED_TOKENS, run.config.context)]
     sampled = [row for row in rows if row.sample is not None]
     if run.record.private and run.record.from_earlier_release:  # it began them with a passage
         sampled = [row for row in sampled if str(row.sample).startswith(OPENINGS[0])]

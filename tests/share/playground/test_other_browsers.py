@@ -12,7 +12,6 @@ import psutil
 import pytest
 from helpers import free_port
 
-from storylm.fast.decoder import finished_stories
 from storylm.sampling.settings import Sampler
 from storylm.share.playground import playground_page
 
@@ -101,7 +100,7 @@ def test_the_main_actions(trained, window):
         window.type(f"#write [name={setting}]", HOME)
     window.click("#write .start")
     opening, greedy = "Once upon a time", Sampler(temperature=0)
-    [ours] = finished_stories(trained.model, trained.tokenizer, [opening], greedy)
+    [ours] = trained.stories([opening], greedy)
     assert story() == opening + ours.text
 
     window.click("#write .story > :nth-child(8)")

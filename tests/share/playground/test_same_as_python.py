@@ -13,11 +13,9 @@ from helpers import ROOT, tokenizer_for
 from storylm.fast.decoder import finished_stories
 from storylm.fast.stock import scrambled
 from storylm.fast.word_counts import count_words
-from storylm.lab.heads import attention_maps
-from storylm.lab.inside import logit_lens, nearest
+from storylm.lab.inside import attention_maps, logit_lens, nearest
 from storylm.runs.folder import open_run
 from storylm.runs.loading import load_trained
-from storylm.runs.prompts import sampler_for
 from storylm.sampling.choosing import distribution
 from storylm.sampling.penalties import penalise
 from storylm.sampling.scoring import score_text
@@ -69,7 +67,7 @@ def assert_same_logits(page, trained, every=1):
 
 
 def assert_same_greedy_text(page, trained, opening, penalty):
-    sampler = dataclasses.replace(sampler_for(trained.run), temperature=0, repeat_penalty=penalty)
+    sampler = dataclasses.replace(trained.run.sampler(), temperature=0, repeat_penalty=penalty)
     [story] = finished_stories(as_stored(trained), trained.tokenizer, [opening], sampler)
     page.get_by_label("Temperature").fill("0")
     page.get_by_label("Repeat penalty").fill(str(penalty))
@@ -109,7 +107,7 @@ def test_the_same_penalties(play, trained):
     text = "Zoë saw Zorro. Zoë saw Zorro, and a ball, a ball and Tom!\nTom and Zoë ran. Zo"
     ids, tokenizer = [END, *trained.tokenizer.encode(text * 2)], trained.tokenizer
     texts, page = [ids[:n] for n in range(1, len(ids) + 1)], play(trained, wait=False)
-    usual = sampler_for(trained.run)
+    usual = trained.run.sampler()
     assert usual.word_penalty and usual.name_bonus
     page.evaluate(join_modules(HERE / "model/penalties.js") + "window.penalise = penalise; 0")
     script = """(texts) => texts.map((text) => `${penalise(Array(about.config.vocab_size).fill(0),

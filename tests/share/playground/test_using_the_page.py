@@ -12,11 +12,10 @@ from playwright.sync_api import expect
 
 from storylm.fast.stock import scrambled
 from storylm.instruct.ask import answer
-from storylm.instruct.asked import asked_words
 from storylm.instruct.chat import grow_tables
 from storylm.instruct.examples import NAIVE
+from storylm.instruct.wordings import asked_words
 from storylm.runs.folder import Run
-from storylm.runs.prompts import sampler_for
 from storylm.sampling.scoring import score_text
 from storylm.share.playground import playground_page
 from storylm.tokens.tokenizer import END, with_roles
@@ -122,7 +121,7 @@ def test_a_tuned_model_is_asked_as_in_python_and_the_words_are_marked(play, trai
     model = grow_tables(trained.model, tokenizer.size).half().float()
     tuned = dataclasses.replace(trained, run=run, model=model, tokenizer=tokenizer)
     request = " Tell me a story about Zyx with the words SAID and share, nothing scary. <|user|> "
-    *_, [story] = answer(tuned, [request], dataclasses.replace(sampler_for(run), temperature=0))
+    *_, [story] = answer(tuned, [request], dataclasses.replace(run.sampler(), temperature=0))
 
     page = play(tuned, wait=False, viewport=PHONE)
     part = page.locator("#ask")

@@ -1,4 +1,4 @@
-"""The build thread's payoffs: the learner's model trains, and runs the course's checkpoint."""
+"""`build train` and `build load`: the learner's model trains, and runs the course's checkpoint."""
 
 import math
 import time
@@ -11,18 +11,15 @@ import torch
 from torch import nn
 
 from storylm.corpus.frozen import check_frozen
-from storylm.corpus.stories import practice_notice
-from storylm.drawing import plot
 from storylm.errors import CourseError, command
 from storylm.files import read_record, write_record
 from storylm.lab.ladder import STEPS, Ladder, Row
 from storylm.runs.checkpoints import WEIGHTS
 from storylm.runs.folder import open_run
-from storylm.runs.loading import introduce, load_trained, require_stock
-from storylm.runs.prompts import default_prompts
+from storylm.runs.loading import load_trained
 from storylm.sampling.generation import Predictor, generate
 from storylm.sampling.settings import Sampler
-from storylm.terminal import heading, line, progress_bar, require, say, verdict
+from storylm.terminal import heading, line, plot, progress_bar, require, say, verdict
 from storylm.tokens.tokenizer import END
 from storylm.tutor import workbook
 from storylm.tutor.checking import LOADING, best_rung, stages_left
@@ -78,7 +75,7 @@ def build_train(steps: int | None, data: Path) -> str:
     own_loop = rung == "gpt" and not missing & {"batches", "training_loop"}
     name, loop = ("own_loop", "your") if own_loop else (rung, "the course's")
     heading(f"Your {rung} model, trained by {loop} loop")
-    practice_notice(frozen.corpus.source.kind, frozen.folder)
+    frozen.practice_notice()
     usual = OWN_STEPS if own_loop else STEPS
     ladder = Ladder(frozen, workbook.learners_code(by_name()["gpt"], left), steps or usual)
     model = ladder.untrained(rung)
@@ -127,8 +124,8 @@ def build_load(folder: Path | None, which: str, data: Path) -> str:
     left = stages_left(with_needs(LOADING[0]), *LOADING)
     heading("The course's checkpoint, in your GPT")
     trained = load_trained(run, which)
-    require_stock(trained, "exercises/my_gpt.py")
-    introduce(trained)
+    trained.require_stock("exercises/my_gpt.py")
+    trained.introduce()
     yours, path = (
         workbook.learners_code(by_name()["gpt"], left),
         trained.checkpoint.folder(run) / WEIGHTS,
@@ -138,7 +135,7 @@ def build_load(folder: Path | None, which: str, data: Path) -> str:
     say(f"Your load read {count:,} parameters from {path}.\n")
 
     context = trained.model.config.context
-    prompt = [END, *trained.tokenizer.encode(default_prompts(trained)[0])][: max(1, context // 2)]
+    prompt = [END, *trained.tokenizer.encode(trained.openings()[0])][: max(1, context // 2)]
     new = min(STORY_TOKENS, context - len(prompt))
     greedy = Sampler(temperature=0, max_tokens=new)
     chosen = generate(Predictor(trained.model), [prompt], greedy, trained.tokenizer)
