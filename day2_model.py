@@ -137,7 +137,7 @@ def main(options: Options) -> str:
         frozen = check_frozen(options.data)
         sentence = given or [*frozen.own_openings(), LOOKED_AT][0]
         build_and_check(frozen, preset(options.preset), sentence)
-    show_toy(options.query or [2.0, 0.0], options.temperature or 1.0)
+    show_toy(options.query or [2.0, 0.0], options.temperature)
     return command("day2_model" if toy_alone else "day3_train", data=options.data)
 
 

@@ -104,9 +104,7 @@ def build(arguments: list[str]) -> str | None:
         "or have it answer as SmolLM2-135M-Instruct (a download of 269 MB)",
     )
     parser.add_argument("question", nargs="?", help="for chat: what to ask, in quotes")
-    parser.option(
-        "--steps", whole(1, 20_000), "N", "for train (default: 600, or 1,200 with your own loop)"
-    )
+    parser.option("--steps", whole(1, 20_000), "N", "for train (default: 600)")
     parser.add_run("for load: the run (default: the current one)")
     parser.option("--max-tokens", whole(1), "N", "for chat: the longest answer (default: 200)")
     parser.option("--temperature", modest, "T", "for chat: 0 is greedy (default: 0.4)")

@@ -147,7 +147,7 @@ def show_habit(habit: Habit, question: str, maps: Tensor, names: list[str]) -> N
     say(f"\nFound: {named}.", "bold")
     say(
         f"Here is {name_of(habit.heads[0])} on your sentence. Each row is a token, and each column "
-        "a token it can attend to. A digit is tenths of its attention, and # is all of it."
+        "a token it can attend to. A digit is tenths of its attention: a dot is 0, and # is 10."
     )
     show_map(maps[habit.heads[0]], names)
 
@@ -246,15 +246,14 @@ def logit_lens(model: GPT, ids: list[int]) -> list[list[tuple[int, float]]]:
 MOST_TOKENS = 30  # a map this wide still fits 80 columns
 
 
-def show_toy(query: list[float], temperature: float) -> None:
+def show_toy(query: list[float], temperature: float | None) -> None:
     heading("A toy: one query, four keys")
-    say(
-        f'Read each pair as ("is an animal", "is a toy"). The query is ({query[0]:g}, {query[1]:g})'
-        f" and the temperature {temperature:g}; set them with --query X Y and --temperature T."
-    )
+    say('Read each pair as ("is an animal", "is a toy").')
+    divided = f" The scores are divided by a temperature of {temperature:g}." if temperature else ""
+    say(f"The query is ({query[0]:g}, {query[1]:g}); set it with --query X Y.{divided}")
     keys = torch.tensor(list(TOY_KEYS.values()), dtype=torch.float64)
     scores = keys @ torch.tensor(query, dtype=torch.float64)
-    shares = ((scores - scores.max()) / temperature).softmax(dim=0).tolist()
+    shares = ((scores - scores.max()) / (temperature or 1)).softmax(dim=0).tolist()
     rows = [
         (word, key, f"{score:.2f}", f"{share:.0%}", "#" * round(30 * share))
         for (word, key), score, share in zip(TOY_KEYS.items(), scores, shares, strict=True)

@@ -13,7 +13,7 @@ from torch import nn
 from storylm.corpus.frozen import check_frozen
 from storylm.errors import CourseError, command
 from storylm.files import read_record, write_record
-from storylm.lab.ladder import STEPS, Ladder, Row
+from storylm.lab.ladder import PEAK_RATE, STEPS, Ladder, Row
 from storylm.runs.checkpoints import WEIGHTS
 from storylm.runs.folder import open_run
 from storylm.runs.loading import load_trained
@@ -29,7 +29,6 @@ from storylm.tutor.progress import Progress
 
 CLIMB = workbook.FOLDER / "climb.json"
 EXPECTED = LADDER["expected"]
-OWN_STEPS, OWN_RATE = 1200, 0.008  # a plain loop needs more steps than the course's tuned one
 STORY_TOKENS = 120
 ROUNDING = 1e-3  # logits that are closer than this differ only by the order of additions
 
@@ -60,7 +59,7 @@ def train_with_own_loop(ladder: Ladder, model: nn.Module) -> Any:
         bar.update()
 
     with progress_bar(total=ladder.steps, unit=" steps") as bar, model.register_forward_hook(tick):
-        return ladder.code.train(model, list(ladder.batches()), OWN_RATE)
+        return ladder.code.train(model, list(ladder.batches()), PEAK_RATE)
 
 
 @explaining_errors()
@@ -76,8 +75,7 @@ def build_train(steps: int | None, data: Path) -> str:
     name, loop = ("own_loop", "your") if own_loop else (rung, "the course's")
     heading(f"Your {rung} model, trained by {loop} loop")
     frozen.practice_notice()
-    usual = OWN_STEPS if own_loop else STEPS
-    ladder = Ladder(frozen, workbook.learners_code(by_name()["gpt"], left), steps or usual)
+    ladder = Ladder(frozen, workbook.learners_code(by_name()["gpt"], left), steps or STEPS)
     model = ladder.untrained(rung)
     losses = train_with_own_loop(ladder, model) if own_loop else ladder.train(model)
     check_finite(losses)
@@ -98,7 +96,7 @@ def build_train(steps: int | None, data: Path) -> str:
     say(f"{scorer} scores {new.loss:.2f}.", "bold")
     say(
         f"Expect about {EXPECTED[name][0]:.2f} on TinyStories, or {EXPECTED[name][1]:.2f} on the "
-        f"practice stories, after {usual:,} steps with a vocabulary of 4,096."
+        f"practice stories, after {STEPS:,} steps with a vocabulary of 4,096."
     )
     heading("Your climb so far")
     ladder.show(row for known in EXPECTED for row in rows if row.rung == known)

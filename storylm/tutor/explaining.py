@@ -48,7 +48,8 @@ def explain(error: BaseException, file: str, text: str) -> str:
     line = lines[number - 1].strip()
     if isinstance(error, NotImplementedError) and line.startswith("raise"):
         return f"Line {number}, in {frame.f_code.co_qualname}, still raises NotImplementedError."
-    named = {word: frame.f_locals.get(word) for word in re.findall(r"(?<![.\w])\w+", line)}
+    read = re.sub(r"^[\w, ]+ = ", "", line)  # a name that the line assigns still has its old value
+    named = {word: frame.f_locals.get(word) for word in re.findall(r"(?<![.\w])\w+", read)}
     shapes = [f"{word} is {tuple(v.shape)}" for word, v in named.items() if isinstance(v, Tensor)]
     there = f"\nShapes there: {', '.join(shapes)}." if shapes else ""
     return f"Line {number}:  {line}\n{meaning_of(error, 'self' in frame.f_locals)}{there}"

@@ -139,8 +139,10 @@ def lesson(page: str, part: int | None, paged: bool, data: Path) -> str:
     following = command("lesson", page, "--part", part + 1) if part and part < count else None
     if day:
         Progress.hand_out(everything(day))
-    if day and not following:  # a day counts once its last part is reached
         with Progress.changing() as progress:
-            progress.lessons = sorted({*progress.lessons, day})
+            if part and following:
+                progress.parts[page] = max(part, progress.parts.get(page, 0))
+            else:  # a day counts once its last part is reached
+                progress.lessons = sorted({*progress.lessons, day})
     show_lesson(page, paged, part)
     return following or Progress.load().next_after(day, data)

@@ -27,6 +27,7 @@ PATH = workbook.FOLDER / "progress.json"
 @dataclass
 class Progress:
     lessons: list[int] = field(default_factory=list)  # that were opened
+    parts: dict[str, int] = field(default_factory=dict)  # day -> the furthest part that was opened
     quizzes: dict[str, str] = field(default_factory=dict)  # day -> the latest score
     hints: dict[str, int] = field(default_factory=dict)  # exercise -> hints shown
     marks: dict[str, tuple[str, str]] = field(default_factory=dict)  # name -> state, fingerprint
@@ -85,7 +86,8 @@ class Progress:
 
     def to_do(self, day: int, script: str | None = None) -> list[str]:
         """What is left of a day. Its build parts and optional exercises never count."""
-        left = [] if day in self.lessons else [command("lesson", day)]
+        rest = ("--part", self.parts[str(day)] + 1) if str(day) in self.parts else ()
+        left = [] if day in self.lessons else [command("lesson", day, *rest)]
         if script:
             left.append(script)
         if any(self.state(exercise) != PASSED for exercise in required(day)):
@@ -159,11 +161,13 @@ def status(as_json: bool, data: Path) -> str | None:
     if as_json:
         print(json.dumps(found, indent=2))
         return None
-    rows = []
+    rows, parts = [], Progress.load().parts
     for day in (*found["days"], found["bonus"]):
         marks = {one.name: day["exercises"][one.name] for one in required(day["day"])}
         files = day.get("files", "(a bonus day)")
-        rows.append((day["day"], day["lesson"], tally(marks), day["quiz"] or "-", files))
+        part = parts.get(str(day["day"])) if day["lesson"] == NOT_STARTED else None
+        lesson = f"part {part}" if part else day["lesson"]
+        rows.append((day["day"], lesson, tally(marks), day["quiz"] or "-", files))
     table(("day", "lesson", "exercises", "quiz", "files"), rows, align="lllll")
     say(f"\nyour own GPT: {tally(found['build'])}")
     say(f"optional: learn_merges, {found['learn_merges']}; the autograd, {found['autograd']}")

@@ -1,4 +1,5 @@
 import os
+import re
 import shutil
 import subprocess
 import sys
@@ -19,13 +20,14 @@ def test_a_byte_only_vocabulary_goes_through_the_week():
 
 
 @needs_sample
-@pytest.mark.slow
-@pytest.mark.longest
-def test_the_week_on_real_stories_reaches_its_score():
+@pytest.mark.full
+def test_the_week_on_real_stories_reaches_its_published_score():
     storylm("week", "--from", SAMPLE, "--preset", "quick", "--device", "cpu")
-    assert read_json(current_run() / "summary.json")["val_bits_per_byte"] == pytest.approx(
-        0.867, abs=0.01
+    score = read_json(current_run() / "summary.json")["val_bits_per_byte"]
+    published = re.search(
+        r"\*\*`quick`.*?(0\.\d{3})", (ROOT / "docs/stories.md").read_text("utf-8")
     )
+    assert score == pytest.approx(float(published[1]), abs=0.01)
 
 
 @pytest.mark.slow

@@ -1,6 +1,7 @@
 from pathlib import Path
 
-from helpers import SAMPLE, day_one, needs_sample, storylm
+import pytest
+from helpers import SAMPLE, day_one, needs_sample, read_json, storylm
 
 from storylm.corpus.split import is_validation
 
@@ -22,6 +23,8 @@ def test_practice_stories_are_the_same_everywhere_fill_the_vocabulary_and_say_so
 
 
 @needs_sample
+@pytest.mark.slow
+@pytest.mark.longest
 def test_the_real_sample_gives_its_published_figures():
     result = storylm("day1-data", "--from", SAMPLE)
     assert "stories: 14,414 (train 13,703, val 711)" in result
@@ -32,3 +35,8 @@ def test_the_real_sample_gives_its_published_figures():
     assert "train 2,764,212, val 142,670" in result and "tokens per word: 1.27" in result
     assert "Ġspaghetti Ġun b el ie v ab ly" in result
     assert "# val bytes: 564696" in Path("data/FROZEN.txt").read_text()
+
+    # One of the race's runs, in docs/speed.md. It has all of `quick`'s tricks, in far less time.
+    size = ("--layers", 1, "--width", 96, "--batch", 8, "--steps", 400, "--device", "cpu")
+    storylm("day3-train", *size, "--without", "simple-finish", "--run", "raced")
+    assert read_json("raced/summary.json")["val_bits_per_byte"] == pytest.approx(0.982, abs=0.005)

@@ -117,6 +117,9 @@ def test_the_parts_make_up_the_day_and_lead_to_each_other(day):
         assert "**Predict" in part and day not in Progress.load().lessons
         result = storylm("lesson", day, "--part", number)
         assert (f"lesson {day} --part {following}" in result.out[-50:]) == (part != parts[-1])
+        if part != parts[-1]:
+            assert Progress.load().to_do(day)[0].endswith(f"lesson {day} --part {following}")
+            assert f"{day} part {number} " in storylm("status")
     assert day in Progress.load().lessons
     assert f"has {len(parts)} parts" in storylm("lesson", day, "--part", 10, status=1)
 
@@ -210,6 +213,7 @@ def run_line(words, done):
 
 
 @pytest.mark.slow
+@pytest.mark.longest
 @pytest.mark.stopwatch  # no other test lets --minutes or an experiment measure the machine
 def test_every_command_runs_and_every_exact_output_is_true(monkeypatch):
     monkeypatch.syspath_prepend(Path.cwd())  # as in Python's prompt, for a snippet's `exercises`

@@ -17,7 +17,7 @@ import pytest
 from helpers import ROOT
 
 from storylm.tutor import workbook
-from storylm.tutor.comparing import same
+from storylm.tutor.comparing import kind, same
 from storylm.tutor.exercises import by_name
 from storylm.tutor.marking import outcome, outcomes, trials_of
 
@@ -124,13 +124,12 @@ def first_arguments(code, name, trial, case):
 
 
 def at_a_glance(function, given):
-    """Whether it raises, or else the length of its result, if that has one."""
+    """Whether it raises, or else the kind of its result, and of each thing in that."""
     try:
         result = function(*(x.copy() if isinstance(x, list | dict | File) else x for x in given))
     except Exception:
         return "raises"
-    with contextlib.suppress(TypeError):
-        return len(result)
+    return [*map(kind, result)] if isinstance(result, list | tuple) else kind(result)
 
 
 def passing(exercise, page):

@@ -1,7 +1,7 @@
 # mypy: disable-error-code="no-any-return, operator, arg-type"
 """A GPT of your own, in fourteen stages. It needs nothing from storylm.
 
-Keep the names that the docstrings give: a checkpoint stores each weight under its attribute's name.
+Keep the names that the docstrings give: each weight is saved under its attribute's name.
 No linear layer here has a bias, so each is an nn.Linear(numbers in, numbers out, bias=False).
 """
 
