@@ -130,7 +130,7 @@ class Session:
         if not self.quiet:
             show_plan(run, frozen, execution)
             if run.record.minutes:
-                line(f"The same run as a fixed command:  {fixed_command(recipe, draft)}")
+                line(f"The same run as a fixed command:\n  {fixed_command(recipe, draft)}")
         training = SavedTraining(run, frozen, execution, options)
         training.batches = batches or training.batches
         difference = other_code(run)
