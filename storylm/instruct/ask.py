@@ -40,8 +40,7 @@ def tuned_run(folder: Path | None) -> Run:
     def preference(run: Run) -> tuple[bool, bool, bool, int, bool]:
         tuning = tuning_of(run) or NAIVE
         related = current is not None and current.name in (tuning.source, run.folder.name)
-        finished = (run.folder / "summary.json").exists()
-        return finished, related, tuning != NAIVE, run.record.recipe.steps, tuning == Tuning()
+        return run.finished, related, tuning != NAIVE, run.record.recipe.steps, tuning == Tuning()
 
     if tuned := [run for run in readable_runs() if run.record.tuning]:
         return max(tuned, key=preference)

@@ -3,12 +3,12 @@
 import hashlib
 import random
 import re
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 
 import torch
 
 from storylm.instruct.chat import request_ids
-from storylm.instruct.lexicon import Lexicon, first_uses, given_name
+from storylm.instruct.lexicon import Lexicon, first_uses, name_lottery
 from storylm.instruct.wordings import WORD, refusing, word_request
 from storylm.tokens.tokenizer import END, Tokenizer
 from storylm.training.batches import Batch
@@ -39,6 +39,12 @@ class Tuning:
     plain_weight: float = 2.0
 
     source: str = field(default="", compare=False, repr=False)  # the name of the run it began as
+
+    def finishing(self) -> "Tuning":
+        """For the simple finish. The model can copy by then, so it gets stories that make sense."""
+        real = replace(self, swapped_words=0.0, made_up_words=0.0, whole_stories=1.0)
+        even = replace(real, lead_weight=1.0, after_weight=1.0, name_again_weight=1.0)
+        return replace(even, word_weight=1.3 * self.word_weight, name_weight=self.name_weight / 2)
 
     @property
     def sha256(self) -> str:
@@ -103,7 +109,8 @@ def make_example(lexicon: Lexicon, tuning: Tuning, generator: random.Random) -> 
         swaps[use[0]] = use[0] if new in story.lower() or new in swaps.values() else new
     words = list(swaps.values())
     if name and (draw := generator.random()) < tuning.given_names:
-        swaps[name] = given_name(story, generator)
+        names, tickets = name_lottery()  # any for any hero, so "he" or "she" can't go by spelling
+        [swaps[name]] = generator.choices(names, cum_weights=tickets)
     elif name and draw < tuning.given_names + tuning.made_up_names:
         swaps[name] = lexicon.made_up(generator).capitalize()
 

@@ -22,10 +22,8 @@ FEWEST_IN_A_FRAME = 8
 NOUN_SHARE = 0.15  # of its uses, a word that names a thing follows "the"
 PIECE = re.compile(rf"{WORD.pattern}|\S")  # a word, or a mark
 INTRODUCTION = re.compile(rf"\b(?:named|called) ({WORD.pattern})")
-HE_OR_SHE = re.compile(r"(?i)\b(?:(girl|she|her)|boy|he|his|him)\b")
-NAME_TABLES = tomllib.loads(Path(__file__).with_name("given_names.toml").read_text("utf-8"))
-NAMES_FOR = {pronoun: " ".join(table.values()).split() for pronoun, table in NAME_TABLES.items()}
-GIVEN_NAMES = dict.fromkeys(NAMES_FOR["she"] + NAMES_FOR["he"])
+NAMES_BY_LANGUAGE = tomllib.loads(Path(__file__).with_name("given_names.toml").read_text("utf-8"))
+GIVEN_NAMES = dict.fromkeys(" ".join(NAMES_BY_LANGUAGE.values()).split())
 RESERVED = WORDING_WORDS | words_in(HELD_OUT)  # never asked for in training
 
 
@@ -35,19 +33,12 @@ def is_held_out(word: str) -> bool:
 
 
 @functools.cache
-def name_lottery(pronoun: str) -> tuple[list[str], list[float]]:
+def name_lottery() -> tuple[list[str], list[float]]:
     """The names for training, and their tickets. One with a rare letter, such as "ë", has more."""
-    names = [name for name in NAMES_FOR[pronoun] if not is_held_out(name)]
+    names = [name for name in GIVEN_NAMES if not is_held_out(name)]
     letters = Counter("".join(names))
     tickets = ((min(letters[letter] for letter in name) + 5) ** -0.7 for name in names)
     return names, list(itertools.accumulate(tickets))
-
-
-def given_name(story: str, generator: random.Random) -> str:
-    """A real name that suits the story's hero."""
-    found = HE_OR_SHE.search(story)
-    names, tickets = name_lottery("she" if found and found[1] else "he")
-    return generator.choices(names, cum_weights=tickets)[0]
 
 
 class Lexicon:

@@ -83,8 +83,9 @@ def tuning_batches(run: Run, frozen: Frozen) -> BatchSource | None:
         simple = lexicon.drawing_on([story.strip() for story in text.split(MARKER)[1:]])
 
     def batch(step: int) -> Batch:
-        source = simple if step >= recipe.finish_start else lexicon
-        return tuning_batch(source, plain(step), recipe, tuning, step)
+        if step >= recipe.finish_start:
+            return tuning_batch(simple, plain(step), recipe, tuning.finishing(), step)
+        return tuning_batch(lexicon, plain(step), recipe, tuning, step)
 
     return batch
 

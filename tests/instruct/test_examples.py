@@ -15,7 +15,7 @@ from storylm.instruct.examples import (
     make_example,
     tuning_batch,
 )
-from storylm.instruct.lexicon import GIVEN_NAMES, NAMES_FOR, Lexicon
+from storylm.instruct.lexicon import GIVEN_NAMES, Lexicon
 from storylm.instruct.scoreboard import KINDS, Request, judge, make_requests
 from storylm.instruct.wordings import HELD_OUT, WORDING_WORDS, words_in, words_of
 from storylm.tokens.tokenizer import END, ROLES, with_roles
@@ -81,15 +81,18 @@ def test_heroes_have_real_names_and_a_refused_word_stays_out(lexicon):
     made = examples(lexicon, Tuning(), 1000)
     names = [one.name for one in made if one.name in GIVEN_NAMES]
     assert len(set(names)) > 400 and 0.2 < sum(not n.isascii() for n in names) / len(names) < 0.6
-    girls = [one.name for one in made if f"girl named {one.name}" in one.story[:80]]
-    assert len(girls) > 10 and not set(girls) & GIVEN_NAMES.keys() - {
-        *NAMES_FOR["she"],
-        *lexicon.names,
-    }
     assert sum(bool(one.name) and not one.words for one in made) > 100
     refusals = [(re.search(r"nothing (\w+)[.!?]?$", one.request), one.story) for one in made]
     refused = [found[1] in words_of(story) for found, story in refusals if found]
     assert len(refused) > 5 and not any(refused)
+
+
+def test_the_finish_has_whole_stories_with_their_own_words_and_new_heroes(lexicon):
+    made = examples(lexicon, Tuning().finishing(), 300)
+    shapes = {re.sub(r"\b[^\Wa-z\d]\w*", "X", story) for story in STORIES}  # without their names
+    plain_names = [one for one in made if one.name.isascii()]
+    assert all(re.sub(r"\b[^\Wa-z\d]\w*", "X", one.story) in shapes for one in plain_names)
+    assert len(plain_names) > 100 and sum(one.name in GIVEN_NAMES for one in made) > 100
 
 
 @pytest.mark.parametrize("whole", [True, False])

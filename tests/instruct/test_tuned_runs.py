@@ -139,7 +139,7 @@ def test_the_last_steps_are_made_from_the_simple_stories(trained, monkeypatch):
     monkeypatch.setattr("storylm.training.simple.FEWEST_STEPS", 1)
     assert not draft_tuning(asked, how, naive=True).recipe.simple_steps
     run = draft_tuning(asked, how, naive=False).create(Path("runs/new"))
-    plainly = dataclasses.replace(run.record, tuning=vars(NAIVE))  # so the stories stay as they are
+    plainly = dataclasses.replace(run.record, tuning=vars(NAIVE))  # so the names stay as they are
     batches = tuning_batches(dataclasses.replace(run, record=plainly), frozen)
     simple = frozen.tokenizer.decode(simple_stories(frozen.tokens("train")).tolist())
 
