@@ -26,6 +26,7 @@ class Tuning:
     after_weight: float = 5.0  # the two after either, so that the sentence goes on
     name_again_weight: float = 2.0  # the rest of the name in later uses, and the token after it
     again_weight: float = 0.0  # a requested word's later uses: once is enough
+    pronoun_weight: float = 3.0  # or a hero with a new name changes between "he" and "she"
 
     # What can only be predicted by copying it from the request.
     swapped_words: float = 0.45  # the share replaced, all through the story, by another real word
@@ -60,6 +61,7 @@ NAIVE = Tuning(
     after_weight=1.0,
     name_again_weight=1.0,
     again_weight=1.0,
+    pronoun_weight=1.0,
     plain_weight=1.0,
     swapped_words=0.0,
     made_up_words=0.0,
@@ -159,6 +161,8 @@ def encode_example(
                 weights[place] = tuning.name_again_weight
         elif use[0] in example.words:
             weights[first] = tuning.again_weight
+        elif use[0].lower() in ("he", "she", "him", "his", "her"):
+            weights[first] = max(weights[first], tuning.pronoun_weight)
     request = request_ids(tokenizer, example.request)
     ending = [END] if example.whole else []  # a cut story must not teach it to stop early
     return request + story.ids + ending, [0.0] * len(request) + weights + [1.0] * len(ending)

@@ -112,6 +112,9 @@ def test_the_request_counts_for_nothing_and_a_first_use_for_most(lexicon, whole)
     assert counting(4) == " and the was a and a"
     assert counting(2) == " was  ig"  # two before Zog, a space before zebu, and " b|ig" before day
     assert (ids[-1] == END) == whole and weights[-1] == 1
+    example = Example("Go", "Then she saw the hen.", "", [], whole)
+    ids, weights = encode_example(example, lexicon.tokenizer, Tuning(pronoun_weight=6))
+    assert counting(6) == " she"
 
 
 def test_a_batch_depends_on_seed_and_step_and_weights_go_with_targets(lexicon, frozen):
