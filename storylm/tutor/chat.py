@@ -7,14 +7,16 @@ from pathlib import Path
 from typing import Any
 
 import torch
+from huggingface_hub import try_to_load_from_cache
 from safetensors.torch import load_file
 from tokenizers import Tokenizer, decoders
 from torch import Tensor, nn
 
 from storylm.corpus.download import hub_file
 from storylm.errors import CourseError
+from storylm.lab.writing import Typewriter
 from storylm.share.export import renamed_weights
-from storylm.terminal import heading, line, say
+from storylm.terminal import heading, say
 from storylm.tutor import workbook
 from storylm.tutor.checking import stages_left
 from storylm.tutor.comparing import same
@@ -105,7 +107,8 @@ def prompt_for(question: str, tokenizer: Tokenizer) -> list[int]:
 def chat(question: str, max_tokens: int, temperature: float) -> None:
     stages_left(with_needs("kv_cache"))
     heading("A real chat model, in your GPT")
-    say(f"The first time, this downloads {MODEL} (269 MB) from huggingface.co.")
+    if not isinstance(try_to_load_from_cache(MODEL, "model.safetensors"), str):
+        say(f"This downloads {MODEL} (269 MB) from huggingface.co, once.")
     settings = json.loads(Path(fetch("config.json")).read_bytes())
     code, tokenizer = adapted_code(settings), Tokenizer.from_file(fetch("tokenizer.json"))
     prompt, context = prompt_for(question, tokenizer), settings["max_position_embeddings"]
@@ -120,12 +123,12 @@ def chat(question: str, max_tokens: int, temperature: float) -> None:
         f"Your GPT holds its {sum(map(torch.numel, theirs.values())):,} parameters, in "
         f"{len(model.blocks)} blocks. Your generate_cached reads the question, and then writes:\n"
     )
-    choose, end_of_turn, shown = code.choose, settings["eos_token_id"], []
+    choose, end_of_turn, shown, typewriter = code.choose, settings["eos_token_id"], [], Typewriter()
     stream = decoders.DecodeStream(skip_special_tokens=True)  # half a character waits for the rest
 
     def show(token: int) -> None:
         shown.append(token)
-        line(stream.step(tokenizer, token) or "", end="")
+        typewriter.type(stream.step(tokenizer, token) or "")
 
     def choose_and_show(logits: Tensor, temperature: float) -> Any:
         if (token := choose(logits, temperature)) == end_of_turn:
@@ -138,6 +141,6 @@ def chat(question: str, max_tokens: int, temperature: float) -> None:
     written = code.generate_cached(model, list(prompt), max_tokens, temperature)[len(prompt) :]
     for token in itertools.takewhile(lambda token: token != end_of_turn, written[len(shown) :]):
         show(token)  # a loop that does not call `choose` has shown nothing yet
-    line()
+    typewriter.type("\n", last=True)
     if len(written) == max_tokens and end_of_turn not in written:
         say(f"\nIt was stopped after {max_tokens} tokens. --max-tokens N allows more.", "dim")

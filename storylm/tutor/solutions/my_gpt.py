@@ -373,7 +373,7 @@ def main(arguments: list[str]) -> None:
         tokens = torch.tensor(ids.astype(np.int64))
         model = GPT(Config(tokenizer.get_vocab_size()))
         steps = int(arguments[0]) if arguments else 800
-        print(f"Training {sum(p.numel() for p in model.parameters()):,} parameters...")
+        print(f"Training {sum(p.numel() for p in model.parameters()):,} parameters. Please wait.")
         losses = train(model, [get_batch(tokens, 8, 128) for _ in range(steps)], 0.008)
         print(f"The loss went from {losses[0]:.2f} to {losses[-1]:.2f}.")
         save(model, weights)
