@@ -9,7 +9,7 @@ from storylm.corpus.reader import Reader, reading_options, show_account
 from storylm.corpus.stories import check_corpus, practice_notice
 from storylm.errors import command
 from storylm.lab import tokenizer as lab
-from storylm.terminal import heading, line, say, show_sentences, verdict
+from storylm.terminal import heading, line, say, verdict
 
 TOUR = (
     "Once upon a time, there was a little dog.",
@@ -50,7 +50,7 @@ def main(options: Options) -> str:
     touring = not (sentences or options.trace or comparing or options.quirks or options.sweep)
     if touring or (sentences and not comparing):
         heading("Day 1: what the model will see")
-        show_sentences(tokenizer, sentences or TOUR)
+        lab.show_sentences(tokenizer, sentences or TOUR)
     if touring:
         check_and_freeze(data)
     return command("day2_model" if (data / FROZEN).exists() else "day1_look", data=data)

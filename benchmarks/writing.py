@@ -16,7 +16,6 @@ from playwright.sync_api import Browser, sync_playwright
 from benchmarks import print_header, print_row
 from benchmarks.efficiency import median_seconds
 from storylm.corpus.frozen import check_frozen
-from storylm.fast.decoder import write_stories
 from storylm.fast.stock import scrambled
 from storylm.runs.checkpoints import Checkpoint
 from storylm.runs.draft import Draft
@@ -46,8 +45,7 @@ def writing(data: Path, out: Path, short: bool) -> None:
     theirs = transformers.AutoModelForCausalLM.from_pretrained(hf)
 
     def by_us(rows: int) -> None:
-        sampler = Sampler(max_tokens=TOKENS)
-        list(write_stories(trained.model, trained.tokenizer, [""] * rows, sampler, end=None))
+        trained.stories([""] * rows, Sampler(max_tokens=TOKENS))
 
     def by_transformers(rows: int) -> None:
         ids = torch.zeros(rows, 1, dtype=torch.long)

@@ -171,10 +171,6 @@ def answering(as_json: bool) -> Iterator[Answer]:
 
 
 COLOURS = ("cyan", "yellow", "magenta", "green")
-LEGEND = (
-    "Ġ is a space, and Ċ a new line. A piece such as <F0> is a byte, in hexadecimal: "
-    "only part of a character, which the next pieces complete."
-)
 
 
 def spell(raw: bytes) -> str:
@@ -190,11 +186,6 @@ def piece(tokenizer: Tokenizer, token: int) -> str:
 
 def pieces(tokenizer: Tokenizer, ids: Iterable[int]) -> list[str]:
     return [piece(tokenizer, token) for token in ids]
-
-
-def coloured(parts: Iterable[str]) -> Text:
-    styled = zip(parts, itertools.cycle(COLOURS))
-    return Text(" ").join(Text(one_line(part), colour) for part, colour in styled)
 
 
 def columns(rows: Mapping[str, Sequence[object]], styles: Sequence[str] = COLOURS) -> None:
@@ -214,22 +205,6 @@ def columns(rows: Mapping[str, Sequence[object]], styles: Sequence[str] = COLOUR
             line(row)
         if band is not bands[-1]:
             line()
-
-
-def show_sentences(tokenizer: Tokenizer, sentences: Sequence[str]) -> None:
-    counts = []
-    for number, sentence in enumerate(sentences, 1):
-        ids = tokenizer.encode(sentence)
-        say(f'{number}. "{one_line(sentence)}"', "bold")
-        raw = [tokenizer.token_bytes[token].hex() for token in ids]
-        columns({"pieces": pieces(tokenizer, ids), "ids": ids, "bytes": raw})
-        line()
-        start = shortened(sentence, 30)
-        back = "exact" if tokenizer.decode(ids) == sentence else "CHANGED"
-        counts.append((f"{number}. {start}", len(sentence), len(sentence.encode()), len(ids), back))
-    table(("sentence", "characters", "bytes", "tokens", "round trip"), counts)
-    line()
-    say(LEGEND, "dim")
 
 
 Points = Sequence[tuple[float, float]]

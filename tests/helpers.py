@@ -1,13 +1,14 @@
 """Running the course the way a learner does, in this process or a new one."""
 
 import contextlib
+import copy
 import io
 import json
 import os
 import socket
 import subprocess
 import sys
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 
 import forking
@@ -19,7 +20,8 @@ from storylm.corpus.documents import MARKER
 from storylm.corpus.practice import practice_stories
 from storylm.fast.word_counts import count_words
 from storylm.files import write_atomically
-from storylm.tokens.tokenizer import pattern_for, train_tokenizer
+from storylm.sampling.settings import Sampler
+from storylm.tokens.tokenizer import END, pattern_for, train_tokenizer
 from storylm.tutor import workbook
 from storylm.tutor.exercises import by_name
 
@@ -134,3 +136,11 @@ def write_solutions():
     """Fill exercises/ as a learner who has finished everything would have."""
     for exercise in by_name().values():
         write_atomically(workbook.path_of(exercise), workbook.solved_file(exercise))
+
+
+def endless(trained, prompts, **knobs):
+    """Stories from a copy of the model that rates the end marker as it does an unused byte."""
+    trained = replace(trained, model=copy.deepcopy(trained.model))
+    rows = trained.model.output.weight.data
+    rows[END] = rows[trained.tokenizer.encode("\x01")[0]]
+    return trained.stories(prompts, Sampler(**knobs))

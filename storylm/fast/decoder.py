@@ -117,15 +117,11 @@ def fastest_predictor(model: GPT) -> Predictor:
 
 
 def write_stories(
-    model: GPT,
-    tokenizer: Tokenizer,
-    prompts: Sequence[str],
-    sampler: Sampler,
-    end: int | None = END,
+    model: GPT, tokenizer: Tokenizer, prompts: Sequence[str], sampler: Sampler
 ) -> Iterator[list[Story]]:
     ids = [[END, *tokenizer.encode(prompt)] for prompt in prompts]
-    tokens = generate(fastest_predictor(model), ids, sampler, tokenizer, end)
-    return spell_stories(tokens, prompts, tokenizer, end)
+    tokens = generate(fastest_predictor(model), ids, sampler, tokenizer)
+    return spell_stories(tokens, prompts, tokenizer)
 
 
 def finished_stories(

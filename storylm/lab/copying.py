@@ -21,12 +21,6 @@ def unit_of(story: str) -> tuple[str, str]:
     return ("characters", r"\S") if is_unspaced(story) else ("words", r"\S+")
 
 
-def copied_share(passage: str, story: str) -> tuple[int, int, str]:
-    """So many, of so many, "words" or "characters"."""
-    unit, pattern = unit_of(story)
-    return len(re.findall(pattern, passage)), len(re.findall(pattern, story)), unit
-
-
 def longest_copied(story: str, corpus: Path) -> str:
     """The longest passage that is also in the corpus: whole units, spelled and spaced alike."""
     unit, pattern = unit_of(story)
@@ -65,7 +59,8 @@ def show_copied(story: Story, corpus: Path) -> None:
     if not story.text.strip():
         return  # it ended the story at once
     passage = longest_copied(story.text, corpus)
-    copied, total, unit = copied_share(passage, story.text)
+    unit, pattern = unit_of(story.text)
+    copied, total = (len(re.findall(pattern, text)) for text in (passage, story.text))
     line()
     say(
         f"Did it copy? At most {copied} of its {total} {unit} in a "

@@ -1,5 +1,6 @@
 """The tokenizer lab: tracing a word, its quirks, other vocabulary sizes and other tokenizers."""
 
+import itertools
 import json
 import re
 import tomllib
@@ -19,9 +20,8 @@ from storylm.errors import CourseError
 from storylm.fast.word_counts import ID_TYPE, WordCache, count_words
 from storylm.interrupts import interruptibly
 from storylm.terminal import (
-    LEGEND,
+    COLOURS,
     and_more,
-    coloured,
     columns,
     heading,
     line,
@@ -31,6 +31,7 @@ from storylm.terminal import (
     plot,
     require,
     say,
+    shortened,
     spell,
     table,
     verdict,
@@ -78,6 +79,31 @@ def sweep(data: Path, min_frequency: int) -> dict[int, float]:
 
 
 LONGEST_TRACE = 40  # characters: each merge prints the whole word again
+LEGEND = (
+    "Ġ is a space, and Ċ a new line. A piece such as <F0> is a byte, in hexadecimal: "
+    "only part of a character, which the next pieces complete."
+)
+
+
+def coloured(parts: Iterable[str]) -> Text:
+    styled = zip(parts, itertools.cycle(COLOURS))
+    return Text(" ").join(Text(one_line(part), colour) for part, colour in styled)
+
+
+def show_sentences(tokenizer: Tokenizer, sentences: Sequence[str]) -> None:
+    counts = []
+    for number, sentence in enumerate(sentences, 1):
+        ids = tokenizer.encode(sentence)
+        say(f'{number}. "{one_line(sentence)}"', "bold")
+        raw = [tokenizer.token_bytes[token].hex() for token in ids]
+        columns({"pieces": pieces(tokenizer, ids), "ids": ids, "bytes": raw})
+        line()
+        start = shortened(sentence, 30)
+        back = "exact" if tokenizer.decode(ids) == sentence else "CHANGED"
+        counts.append((f"{number}. {start}", len(sentence), len(sentence.encode()), len(ids), back))
+    table(("sentence", "characters", "bytes", "tokens", "round trip"), counts)
+    line()
+    say(LEGEND, "dim")
 
 
 def show_trace(data: Path, tokenizer: Tokenizer, word: str) -> None:

@@ -20,7 +20,7 @@ from storylm.runs.checkpoints import START, Tensors, serialised, starting_weight
 from storylm.runs.folder import Run, RunRecord, differences, open_run, other_code, readable_runs
 from storylm.runs.loading import Trained, load_trained
 from storylm.runs.plan import RecipeOptions, usual_preset
-from storylm.runs.upgrading import chosen_settings
+from storylm.runs.upgrading import carries_over
 from storylm.tokens.tokenizer import Tokenizer, with_roles
 from storylm.training.recipe import PRESETS, SIMPLE_FINISH, Recipe
 from storylm.training.simple import finish_steps
@@ -84,21 +84,15 @@ class Draft:
         record, recipe = run.record, self.recipe
         if record.minutes != self.asked.minutes:
             return False
-        carried_over = record.from_earlier_release and not run.finished
-        other = {key for key in DECIDING_INPUTS if record.inputs.get(key) != self.inputs.get(key)}
-        if carried_over and run.folder.name.startswith(f"{self.label}-"):
-            other.discard("tuning")  # Day 6's settings were others then
-        if other:
-            return False
         if record.minutes:
             stored = record.recipe
             if not self.asked.splits(self.asked.width or stored.width):
                 return False
             recipe = self.asked.recipe(stored.layers, stored.width, stored.batch, stored.steps)
             recipe = self.with_finish(recipe)
-        if carried_over:
-            return chosen_settings(recipe) == chosen_settings(record.recipe)  # it ends as it began
-        return recipe == record.recipe
+        other = {key for key in DECIDING_INPUTS if record.inputs.get(key) != self.inputs.get(key)}
+        is_same = recipe == record.recipe and not other
+        return is_same or carries_over(run, self.label, recipe, other)
 
     def existing(self) -> Run | None:
         runs = (run for run in readable_runs() if OUR_NAME.fullmatch(run.folder.name))

@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, Any
 from storylm.edits import GPT_FILE, Edits, of_the_model, todays_edits
 from storylm.errors import CourseError
 from storylm.runs.plan import OVERFIT_MARGIN
-from storylm.training.recipe import Recipe
+from storylm.training.recipe import TRICKS, Recipe
 
 if TYPE_CHECKING:
     from storylm.runs.folder import Run, Summary
@@ -103,8 +103,17 @@ def upgrade_summary(run: "Run", summary: "Summary") -> "Summary":
     return summary
 
 
-def chosen_settings(recipe: Recipe) -> list[object]:
-    """Those that options set in every release. The rest may have been tuned since."""
-    sizes = ("layers", "width", "batch", "steps", "context", "head_width", "seed", "lr")
-    tricks = ("head_start", "muon", "quick_norm", "batched_attention", "reuse_memory")
-    return [*(getattr(recipe, name) for name in (*sizes, *tricks)), bool(recipe.sampled_share)]
+def carries_over(run: "Run", label: str, recipe: Recipe, other_inputs: set[str]) -> bool:
+    """Was it stopped under an earlier release, with the options that give this recipe today?
+
+    What no option sets may have been tuned since, as Day 6 was. Such a run ends as it began.
+    """
+    then, sizes = run.record.recipe, "layers width batch steps context head_width seed lr".split()
+    retuned = {"tuning"} if run.folder.name.startswith(f"{label}-") else set()
+    tricks = [next(iter(changes)) for changes in TRICKS.values()]
+    return (
+        run.record.from_earlier_release
+        and not (run.finished or other_inputs - retuned)
+        and all(getattr(then, name) == getattr(recipe, name) for name in sizes)
+        and all(bool(getattr(then, name)) == bool(getattr(recipe, name)) for name in tricks)
+    )

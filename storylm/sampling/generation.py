@@ -15,11 +15,7 @@ Texts = dict[int, list[int]]  # the ids of each text that is still being written
 
 
 def generate(
-    predict: "Predictor",
-    prompts: list[list[int]],
-    sampler: Sampler,
-    tokenizer: Tokenizer,
-    end: int | None = END,
+    predict: "Predictor", prompts: list[list[int]], sampler: Sampler, tokenizer: Tokenizer
 ) -> Iterator[dict[int, int]]:
     """Yield the next token of every text, again and again, until each has ended."""
     texts = {number: list(prompt) for number, prompt in enumerate(prompts)}
@@ -32,7 +28,7 @@ def generate(
         yield chosen
         for number, token in chosen.items():
             texts[number].append(token)
-            if token == end:
+            if token == END:
                 del texts[number]
         if not texts:
             return

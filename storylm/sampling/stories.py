@@ -22,10 +22,7 @@ class Written:
 
 
 def spell_stories(
-    tokens: Iterable[dict[int, int]],
-    prompts: Sequence[str],
-    tokenizer: Tokenizer,
-    end: int | None = END,
+    tokens: Iterable[dict[int, int]], prompts: Sequence[str], tokenizer: Tokenizer
 ) -> Iterator[list[Story]]:
     """Yield the stories each time they have grown by a token, and once more when all are over."""
     stories = [Story(prompt) for prompt in prompts]
@@ -33,7 +30,7 @@ def spell_stories(
     for chosen in tokens:
         for number, token in chosen.items():
             story = stories[number]
-            if token == end:
+            if token == END:
                 story.text, story.ending = story.text + spellers[number](None), "end"
             else:
                 story.ids.append(token)

@@ -124,10 +124,8 @@ def build_load(folder: Path | None, which: str, data: Path) -> str:
     trained = load_trained(run, which)
     trained.require_stock("exercises/my_gpt.py")
     trained.introduce()
-    yours, path = (
-        workbook.learners_code(by_name()["gpt"], left),
-        trained.checkpoint.folder(run) / WEIGHTS,
-    )
+    yours = workbook.learners_code(by_name()["gpt"], left)
+    path = trained.checkpoint.folder(run) / WEIGHTS
     model = yours.load(str(path)).eval()
     count = sum(weights.numel() for weights in model.parameters())
     say(f"Your load read {count:,} parameters from {path}.\n")

@@ -3,11 +3,10 @@ import re
 
 import numpy as np
 import pytest
-from helpers import storylm
+from helpers import endless, storylm
 from hypothesis import given
 from hypothesis import strategies as st
 
-from storylm.fast.decoder import write_stories
 from storylm.sampling.choosing import distribution
 from storylm.sampling.penalties import continued_repeats, penalise
 from storylm.sampling.repetition import repetition, sameness
@@ -112,8 +111,7 @@ def test_min_p_is_a_share_of_the_likeliest(min_p, kept):
 
 def test_the_penalty_cuts_a_models_repeats(trained):
     def share(penalty):
-        sampler = Sampler(max_tokens=400, repeat_penalty=penalty)
-        *_, stories = write_stories(trained.model, trained.tokenizer, OPENINGS, sampler, end=None)
+        stories = endless(trained, OPENINGS, max_tokens=400, repeat_penalty=penalty)
         return repetition(story.text for story in stories)
 
     assert share(1e6) <= share(0.8) < share(0)

@@ -4,10 +4,10 @@ import shutil
 import numpy as np
 import pytest
 import torch
-from helpers import storylm
+from helpers import endless, storylm
 
 import storylm as public
-from storylm.fast.decoder import CROWD, FoldedPredictor, finished_stories, write_stories
+from storylm.fast.decoder import CROWD, FoldedPredictor, finished_stories
 from storylm.sampling.batching import CachedPredictor
 from storylm.sampling.choosing import choose, distribution
 from storylm.sampling.generation import Predictor, generate
@@ -27,13 +27,6 @@ def odds(**knobs):
         for t, c in zip(tokens[0].tolist(), probabilities[0].tolist(), strict=True)
         if c
     }
-
-
-def endless(trained, prompts, **knobs):
-    *_, stories = write_stories(
-        trained.model, trained.tokenizer, prompts, Sampler(**knobs), end=None
-    )
-    return stories
 
 
 def test_the_knobs():

@@ -14,7 +14,8 @@ from hypothesis import strategies as st
 from storylm.fast import word_counts
 from storylm.fast.word_counts import WordCache, count_words, packed
 from storylm.interrupts import interruptibly
-from storylm.lab.copying import copied_share, longest_copied
+from storylm.lab.copying import longest_copied, show_copied
+from storylm.sampling.stories import Story
 from storylm.tokens.tokenizer import words_in
 
 
@@ -86,8 +87,9 @@ def test_ctrl_c_does_not_wait_for_the_library():
         ("кот спал", "спал", (1, 2, "words")),
     ],
 )
-def test_a_copy_is_counted_in_the_units_of_its_script(story, passage, share):
+def test_a_copy_is_counted_in_the_units_of_its_script(story, passage, share, capsys):
     corpus = ["第9天，小水獭修好了一把铜壶。", "หมากินปลา", "It said 水 and ran.", "скот спал"]
     Path("train.txt").write_bytes(marked(corpus).encode())
     assert longest_copied(story, Path("train.txt")) == passage
-    assert copied_share(passage, story) == share
+    show_copied(Story("", text=story), Path("train.txt"))
+    assert "At most {} of its {} {} in a row".format(*share) in capsys.readouterr().out

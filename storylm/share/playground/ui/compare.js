@@ -1,8 +1,9 @@
 // Compare: which sentence does the model find likeliest?
 
 import { END, utf8 } from "../model/tokenizer.js";
-import { counted, find, findInput, make, note, pickable, showPicked, typed } from "./elements.js";
+import { counted, find, findInput, make, note, typed } from "./elements.js";
 import { about, call, coalesced, pause, tokenizer } from "./model.js";
+import { pickable, showPicked } from "./picking.js";
 import { bar, chip, percent, piece } from "./pieces.js";
 
 const MOST_SENTENCES = 12;
@@ -28,13 +29,8 @@ function sentenceCard({ sentence, tokens, bits, bitsPerByte }, worst) {
     const { token, bits, guess } = tokens[index];
     showPicked(text, index);
     detail.replaceChildren("It gave ", piece(token), ` ${percent(2 ** -bits)}. `);
-    if (guess.token === token) detail.append("That was its best guess.");
-    else
-      detail.append(
-        "Its best guess was ",
-        piece(guess.token),
-        `, at ${percent(guess.probability)}.`,
-      );
+    const other = ["Its best guess was ", piece(guess.token), ` (${percent(guess.probability)}).`];
+    detail.append(...(guess.token === token ? ["That was its best guess."] : other));
   });
   const score = make("p", "score", make("b", "", bitsPerByte.toFixed(2)), " bits per byte");
   const both = make("div", "", make("p", "sentence", sentence), text);

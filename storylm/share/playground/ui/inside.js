@@ -1,20 +1,9 @@
 // Inside: one token's way through the model. page.html draws the diagram, and this fills it in.
 
 import { END } from "../model/tokenizer.js";
-import {
-  counted,
-  find,
-  findInput,
-  make,
-  note,
-  opening,
-  pickable,
-  reveal,
-  shape,
-  showPicked,
-  typed,
-} from "./elements.js";
+import { counted, find, findInput, make, note, opening, shape, typed } from "./elements.js";
 import { about, call, coalesced, tokenizer } from "./model.js";
+import { pickable, reveal, showPicked } from "./picking.js";
 import { bar, chip, guessRow, percent, piece } from "./pieces.js";
 
 /** @import { Engine } from "../model/engine.js" */

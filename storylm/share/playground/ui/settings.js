@@ -29,9 +29,7 @@ export class Settings {
 
   /** @returns {Sampler} */
   get sampler() {
-    const sliders = Array.from(this.card.querySelectorAll(".slider"), (one) =>
-      findInput("input", one),
-    );
+    const sliders = [...this.card.querySelectorAll("input")].filter((one) => one.type === "range");
     const values = Object.fromEntries(sliders.map(({ name, value }) => [name, Number(value)]));
     return { ...about.sampler, ...values, seed: this.input("seed").value };
   }

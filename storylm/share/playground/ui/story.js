@@ -1,18 +1,10 @@
 // A story being written, and the choices behind each token.
 
 import { END } from "../model/tokenizer.js";
-import {
-  counted,
-  find,
-  findInput,
-  make,
-  opening,
-  pickable,
-  reveal,
-  showPicked,
-} from "./elements.js";
+import { counted, find, findInput, make, opening } from "./elements.js";
 import { memory } from "./memory.js";
 import { about, call, coalesced, pause, tokenizer } from "./model.js";
+import { pickable, reveal, showPicked } from "./picking.js";
 import { guessRow, piece } from "./pieces.js";
 import { Settings } from "./settings.js";
 
@@ -233,11 +225,8 @@ export class Story {
     find(".status", this.part).textContent = status;
     find(".pause", this.part).textContent = writing ? "Stop" : "Continue";
     const stuck = this.ended || !this.ids.length;
-    for (const [button, off] of Object.entries({
-      pause: stuck,
-      step: stuck,
-      undo: !this.earlier,
-    })) {
+    const disabled = { pause: stuck, step: stuck, undo: !this.earlier };
+    for (const [button, off] of Object.entries(disabled)) {
       find(`.${button}`, this.part).ariaDisabled = off ? "true" : null; // `disabled` drops the focus
     }
   }

@@ -1,8 +1,9 @@
 // Tokens: how a text is cut into pieces, and the merges that built a word.
 
 import { utf8 } from "../model/tokenizer.js";
-import { counted, find, findInput, make, pickable, reveal, showPicked, typed } from "./elements.js";
+import { counted, find, findInput, make, typed } from "./elements.js";
 import { tokenizer } from "./model.js";
+import { pickable, reveal, showPicked } from "./picking.js";
 import { chip, piece } from "./pieces.js";
 
 const LONGEST_REPLAY = 40; // bytes
