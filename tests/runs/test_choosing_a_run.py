@@ -230,7 +230,7 @@ def test_more_minutes_buy_a_larger_model_and_the_plan_fills_them(monkeypatch, he
 def test_a_timed_run_keeps_its_plan_and_prints_its_fixed_twin(frozen, monkeypatch):
     pretend_speed(monkeypatch, 1)
     timed = ("day3-train", "--minutes", 1, "--seed", 2, "--device", "cpu")
-    fixed = storylm(*timed, "--stop-after", 3).out.split("command:  storylm ")[1].split("\n")[0]
+    fixed = storylm(*timed, "--stop-after", 3).out.split("command:\n  storylm ")[1].split("\n")[0]
     pretend_speed(monkeypatch, 1e9)
     assert "Resuming from step 3" in storylm(*timed)
     storylm(*fixed.split(), "--run", "twin", "--device", "cpu")

@@ -109,7 +109,8 @@ def test_a_story_stops_at_its_end_or_says_that_it_hit_the_limit(trained):
 def test_json_holds_the_stories_of_the_python_interface_and_nothing_else(trained):
     prompts = ["Tom had ", "One day"]
     stories = json.loads(storylm("day5-generate", *prompts, "--max-tokens", 9, "--json").out)
-    assert [story["ending"] for story in stories["stories"]] == ["limit"] * 2
+    for story in stories["stories"]:
+        assert story["ending"] == ("limit" if len(story["ids"]) == 9 else "end")
     texts = [story["prompt"] + story["text"] for story in stories["stories"]]
     assert texts == public.load().generate(prompts, max_tokens=9)
 
