@@ -98,8 +98,10 @@ def test_the_same_logits_and_greedy_text_even_past_the_context(play, trained):
     assert_same_greedy_text(page, trained, "Once upon a time", 0)
     outgrown = "Once upon a time, there was a dog. " * 35 + "Once upon a time,"
     assert len(trained.tokenizer.encode(outgrown)) > trained.model.config.context
-    plain, penalised = (assert_same_greedy_text(page, trained, outgrown, p) for p in (0, 0.8))
-    assert plain.text != penalised.text
+    plain = assert_same_greedy_text(page, trained, outgrown, 0)
+    # The model can't see this far back, and the penalty can: its choice would now be a repeat.
+    said_before = f"{outgrown[-52:]}{plain.text[:40]}. {outgrown}"
+    assert assert_same_greedy_text(page, trained, said_before, 0.8).ids[0] != plain.ids[0]
 
 
 def test_the_same_penalties(play, trained):
