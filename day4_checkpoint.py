@@ -7,8 +7,8 @@ from storylm.corpus.stories import read_stories
 from storylm.errors import command
 from storylm.fast.word_counts import count_words
 from storylm.lab import scoreboard
+from storylm.lab.beside import show_beside
 from storylm.lab.verify import STEPS, STOP_AT, three_endings
-from storylm.lab.writing import show_beside
 from storylm.runs.checkpoints import OPTIMIZER, WEIGHTS
 from storylm.runs.current import best_other
 from storylm.runs.folder import open_run

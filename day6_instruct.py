@@ -11,11 +11,12 @@ from day3_train import train
 from storylm.cli import Options, run_script
 from storylm.files import validated
 from storylm.instruct.ask import answer, ask_command, require_tuned, stream_answer
+from storylm.instruct.asked import asked_words
 from storylm.instruct.examples import NAIVE, Tuning, encode_example, make_example
 from storylm.instruct.lexicon import Lexicon
 from storylm.instruct.scoreboard import show_example, show_following, show_weights
 from storylm.instruct.tuning import draft_tuning, lexicon_of, tuning_batches
-from storylm.instruct.wordings import EXAMPLES, asked_words
+from storylm.instruct.wordings import EXAMPLES
 from storylm.lab.verify import reproduce
 from storylm.runs.folder import open_run
 from storylm.runs.loading import Trained, load_trained

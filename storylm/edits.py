@@ -16,7 +16,7 @@ from storylm.places import course_file
 PACKAGE = Path(__file__).parent
 STOCK = PACKAGE / "stock.txt"
 FOLDERS = ("model", "training", "fast", "instruct")
-BYSTANDERS = ("__init__", "evaluation", "decoder", "word_counts", "ask", "scoreboard")
+BYSTANDERS = ("__init__", "evaluation", "decoder", "word_counts", "ask", "asked", "scoreboard")
 GPT_FILE = "storylm/model/gpt.py"
 LAST_LAYER = f"{GPT_FILE}:GPT.forward"  # the sampled softmax restates this one method
 

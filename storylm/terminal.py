@@ -15,7 +15,6 @@ from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from contextvars import ContextVar
 from typing import Any
 
-import plotext
 from rich import box
 from rich.cells import cell_len
 from rich.console import Console
@@ -219,6 +218,8 @@ def round_ticks(most: float) -> list[int]:
 
 
 def plot(curves: Mapping[str, Points], across: str, up: str, markers: str = MARKERS) -> None:
+    import plotext  # slow to load, and most commands draw nothing
+
     screen, figure = console(), plotext.figure
     figure.clear()
     plotext.terminal.limit(False, False)

@@ -7,10 +7,11 @@ from pathlib import Path
 
 from storylm.errors import CourseError, check_text, command
 from storylm.fast.decoder import fastest_predictor
+from storylm.instruct.asked import asked_words
 from storylm.instruct.chat import request_ids
 from storylm.instruct.examples import NAIVE, Tuning
 from storylm.instruct.tuning import tuning_of
-from storylm.instruct.wordings import EXAMPLES, WORD, asked_words, words_of
+from storylm.instruct.wordings import EXAMPLES, WORD, words_of
 from storylm.lab.writing import Typewriter, prompt_loop
 from storylm.places import current_run
 from storylm.runs.folder import Run, open_run, readable_runs

@@ -1,11 +1,10 @@
-"""Showing stories: as they are written, from a prompt loop, or two runs' side by side."""
+"""Showing stories as they are written, in a batch or from a prompt loop."""
 
 import contextlib
 import dataclasses
-import itertools
 import re
 import sys
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Iterable
 
 from rich.cells import cell_len
 
@@ -14,18 +13,7 @@ from storylm.lab.surprisal import show_odds, show_scores
 from storylm.runs.loading import Trained
 from storylm.sampling.settings import Sampler
 from storylm.sampling.stories import Story
-from storylm.terminal import (
-    NOTICES_GIVEN,
-    as_text,
-    console,
-    harmless,
-    heading,
-    line,
-    notice,
-    say,
-    someone_can_type,
-    table,
-)
+from storylm.terminal import NOTICES_GIVEN, console, harmless, line, notice, say, someone_can_type
 
 
 class Typewriter:
@@ -135,35 +123,3 @@ def prompt_loop(
             notice(str(error))
         except KeyboardInterrupt:  # stops this story only
             say("\n[stopped]", "dim")
-
-
-STORIES, TOKENS = 3, 130  # side by side
-
-
-def facts(trained: Trained) -> dict[str, str]:
-    run, step = trained.run, trained.checkpoint.step
-    recipe, summary = run.record.recipe, run.summary()
-    scored = summary is not None and summary.scored_step == step
-    return {
-        "layers x width": f"{recipe.layers} x {recipe.width}",
-        "parameters": f"{run.parameters:,}",
-        "steps": f"{step:,} of {recipe.steps:,}",
-        "on simple stories": f"{max(0, step - recipe.finish_start):,}",
-        "tokens read": f"{step * recipe.batch * recipe.context:,}",
-        "bits per byte": f"{summary.val_bits_per_byte:.3f}" if summary and scored else "-",
-    }
-
-
-def show_beside(left: Trained, right: Trained, prompts: Sequence[str]) -> None:
-    """The same openings and the same random draws, so only the model differs."""
-    names = [trained.run.folder.resolve().name for trained in (left, right)]
-    heading("Side by side")
-    table(("", *names), [(fact, text, facts(right)[fact]) for fact, text in facts(left).items()])
-    sampler, screen = left.run.sampler(max_tokens=TOKENS), console()
-    width = (screen.width - 4) // 2
-    written = [trained.stories(prompts[:STORIES], sampler) for trained in (left, right)]
-    for number, pair in enumerate(zip(*written, strict=True), 1):
-        heading(f"Story {number}")
-        texts = [one.prompt + one.text + (" ..." if one.ending == "limit" else "") for one in pair]
-        columns = [as_text(" ".join(text.split())).wrap(screen, width) for text in texts]
-        table(names, itertools.zip_longest(*columns, fillvalue=""), align="ll")

@@ -3,7 +3,8 @@ import random
 import pytest
 
 from storylm.instruct.ask import stream_answer
-from storylm.instruct.wordings import asked_words, refusing, word_request
+from storylm.instruct.asked import asked_words
+from storylm.instruct.wordings import refusing, word_request
 from storylm.sampling.stories import Story
 
 

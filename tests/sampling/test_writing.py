@@ -111,6 +111,7 @@ def test_json_holds_the_stories_of_the_python_interface_and_nothing_else(trained
     stories = json.loads(storylm("day5-generate", *prompts, "--max-tokens", 9, "--json").out)
     for story in stories["stories"]:
         assert story["ending"] == ("limit" if len(story["ids"]) == 9 else "end")
+    assert stories["stories"][1]["ending"] == "limit"
     texts = [story["prompt"] + story["text"] for story in stories["stories"]]
     assert texts == public.load().generate(prompts, max_tokens=9)
 

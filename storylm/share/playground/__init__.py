@@ -9,7 +9,8 @@ from typing import Any
 
 from storylm.errors import CourseError, command
 from storylm.instruct.ask import answer
-from storylm.instruct.wordings import EXAMPLES, LISTED, NEVER_ASKED, PASSED_OVER, WORDING
+from storylm.instruct.asked import LISTED, PASSED_OVER, WORDING
+from storylm.instruct.wordings import EXAMPLES, NEVER_ASKED
 from storylm.model.gpt import GPT
 from storylm.runs.checkpoints import weights_sha256
 from storylm.runs.loading import Trained

@@ -12,9 +12,9 @@ from playwright.sync_api import expect
 
 from storylm.fast.stock import scrambled
 from storylm.instruct.ask import answer
+from storylm.instruct.asked import asked_words
 from storylm.instruct.chat import grow_tables
 from storylm.instruct.examples import NAIVE
-from storylm.instruct.wordings import asked_words
 from storylm.runs.folder import Run
 from storylm.sampling.scoring import score_text
 from storylm.share.playground import playground_page

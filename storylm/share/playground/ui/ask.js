@@ -10,7 +10,7 @@ import { Story } from "./story.js";
  * @property {number} user The role tokens.
  * @property {number} assistant
  * @property {string[]} examples
- * @property {string} passed This and the rest are from storylm/instruct/wordings.py.
+ * @property {string} passed This and the rest are from storylm/instruct/asked.py.
  * @property {string} listed
  * @property {string[]} never
  * @property {string[]} wording
