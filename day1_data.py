@@ -16,23 +16,20 @@ from storylm.places import RUNS
 from storylm.terminal import heading, line, notice, say, shortened
 
 
-def choose_source(options: Options) -> Source:
+def choose_source(asked: Source | None, data: Path) -> Source:
     """What was asked for, or else what the folder held before, or else the real stories."""
-    if options.paths:
-        paths = [str(path.absolute()) for path in options.paths]
-        if len(paths) == 1 and download.is_pinned_slice(options.paths[0]):
-            return Source("tinystories", download.DEFAULT_MIB, paths)
-        return Source("files", None, paths, **reading_options(options))
-    if options.source == "practice":
-        return Source("practice")
-    earlier = None if options.source else recorded_corpus(options.data)
-    if earlier and earlier.source.fell_back:
-        earlier = None
-    if options.mib and earlier and earlier.source.kind != "tinystories":
-        raise CourseError(f"{options.data} holds other stories.\nAdd --source tinystories.")
-    if options.source or options.mib:
-        return Source("tinystories", options.mib or download.DEFAULT_MIB)
-    return earlier.source if earlier else real_stories_if_possible(options.data)
+    if asked is None:
+        return chosen_before(data) or real_stories_if_possible(data)
+    if len(asked.paths) == 1 and download.is_pinned_slice(Path(asked.paths[0])):
+        return Source("tinystories", download.DEFAULT_MIB, asked.paths)
+    if asked.kind == "tinystories":
+        return Source("tinystories", asked.mib or download.DEFAULT_MIB)
+    return asked
+
+
+def chosen_before(data: Path) -> Source | None:
+    earlier = recorded_corpus(data)
+    return earlier.source if earlier and not earlier.source.fell_back else None
 
 
 def real_stories_if_possible(data: Path) -> Source:
@@ -95,9 +92,11 @@ def main(options: Options) -> str:
 
     heading("Day 1: the stories")
     with rewriting(data):
-        repeating = not (options.paths or options.source or options.mib)
-        kept = stories.corpus_without_source(data) if repeating else None
-        corpus = kept or build(choose_source(options), data)
+        before = chosen_before(data) if options.mib and not options.source else None
+        if before and before.kind != "tinystories":
+            raise CourseError(f"{data} holds other stories.\nAdd --source tinystories.")
+        kept = None if options.asked else stories.corpus_without_source(data)
+        corpus = kept or build(choose_source(options.asked, data), data)
 
     for split in stories.SPLITS:
         first = next(stories.read_stories(data, split))

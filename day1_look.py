@@ -5,7 +5,7 @@ from pathlib import Path
 from storylm.cli import Options, run_script
 from storylm.cli.parser import texts
 from storylm.corpus.frozen import FROZEN, check_tokenizer, freeze
-from storylm.corpus.reader import Reader, reading_options, show_account
+from storylm.corpus.reader import show_account
 from storylm.corpus.stories import check_corpus, practice_notice
 from storylm.errors import command
 from storylm.lab import tokenizer as lab
@@ -39,7 +39,7 @@ def main(options: Options) -> str:
     if options.trace:
         lab.show_trace(data, tokenizer, *texts([f" {options.trace}"]))
     if comparing:
-        reader = Reader(**reading_options(options))
+        reader = options.reader
         documents = reader.documents([options.file]) if options.file else sentences or TOUR[1:]
         lab.show_comparison(data, tokenizer, options.compare or (), documents, bool(options.file))
         show_account(reader)

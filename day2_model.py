@@ -130,15 +130,15 @@ def main(options: Options) -> str:
         sentence = given or trained.sentence()
         heading("Day 2: inside a trained model")
         trained.introduce()
-        show_inside(trained, sentence, None if options.data == DEFAULT_DATA else options.data)
-        return command("day5_generate", "--score", sentence, "--run", options.run)
-    toy_alone = options.query or options.temperature
+        show_inside(trained, sentence, options.data)
+        return command("day5_generate", "--score", sentence, run=options.run)
+    data, toy_alone = options.data or DEFAULT_DATA, options.query or options.temperature
     if not toy_alone:
-        frozen = check_frozen(options.data)
+        frozen = check_frozen(data)
         sentence = given or [*frozen.own_openings(), LOOKED_AT][0]
         build_and_check(frozen, preset(options.preset), sentence)
     show_toy(options.query or [2.0, 0.0], options.temperature)
-    return command("day2_model" if toy_alone else "day3_train", data=options.data)
+    return command("day2_model" if toy_alone else "day3_train", data=data)
 
 
 if __name__ == "__main__":

@@ -94,7 +94,7 @@ def main(options: Options) -> str:
         show_gibberish(frozen, trained.sentence())
         prove_resuming(frozen)
         show_scoreboard(trained, frozen)
-    return command("day5_generate", *(("--run", options.run) if options.run else ()))
+    return command("day5_generate", run=options.run)
 
 
 if __name__ == "__main__":

@@ -80,7 +80,7 @@ def main(options: Options) -> str | None:
         prompt_loop(trained, sampler, count or 1, functools.partial(write, trained, corpus))
     else:
         write(trained, corpus, batch, sampler)
-    return command("report", *(("--run", options.run) if options.run else ()))
+    return command("report", run=options.run)
 
 
 if __name__ == "__main__":

@@ -49,7 +49,9 @@ def quoted(argument: object) -> str:
     return text if re.fullmatch(r"[\w.:/\\=-]+", text) else f'"{inside}"'
 
 
-def command(name: str, *arguments: object, data: Path = DEFAULT_DATA) -> str:
+def command(
+    name: str, *arguments: object, run: Path | None = None, data: Path = DEFAULT_DATA
+) -> str:
     """Spell a command the way the learner launched this program.
 
     `command("day1_data")` is `uv run python day1_data.py` for someone who runs the scripts through
@@ -65,6 +67,8 @@ def command(name: str, *arguments: object, data: Path = DEFAULT_DATA) -> str:
         program = f"storylm {name.replace('_', '-')}"
     if "UV_RUN_RECURSION_DEPTH" in os.environ:  # set by `uv run`
         program = f"uv run {program}"
+    if run:
+        arguments = (*arguments, "--run", run)
     if data != DEFAULT_DATA:
         arguments = (*arguments, "--data", data)
     return " ".join([program, *map(quoted, arguments)])

@@ -1,10 +1,12 @@
 """Where things are: the data, the runs, the current run and the course's own files."""
 
+import itertools
 import json
 import os
 from pathlib import Path
 
 DEFAULT_DATA, RUNS = Path("data"), Path("runs")
+CURRENT = RUNS / "CURRENT"
 
 
 def course_file(name: str) -> Path:
@@ -14,7 +16,10 @@ def course_file(name: str) -> Path:
     return (installed if installed.is_dir() else package.parent) / name
 
 
-CURRENT = RUNS / "CURRENT"
+def unused_data_folder() -> Path:
+    numbered = (Path(f"data-mine{number}") for number in itertools.count(2))
+    folders = itertools.chain([Path("data-mine")], numbered)
+    return next(folder for folder in folders if not folder.exists())
 
 
 def current_run() -> Path | None:

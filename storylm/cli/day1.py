@@ -5,9 +5,10 @@ import codecs
 from pathlib import Path
 
 from storylm.cli.parser import Options, Parser, positive, whole
-from storylm.corpus.reader import reading_options
+from storylm.corpus.reader import Reader, reading_options
 from storylm.corpus.reader.layout import SPLIT_NOTES
-from storylm.places import named_run
+from storylm.corpus.stories import Source
+from storylm.places import named_run, unused_data_folder
 from storylm.runs.folder import open_run
 from storylm.tokens.tokenizer import LARGEST_VOCABULARY, SMALLEST_VOCABULARY
 from storylm.training.recipe import PRESETS
@@ -43,12 +44,23 @@ def add_reading_options(parser: Parser) -> None:
     parser.option("--encoding", encoding_name, "NAME", "the files' encoding (default: detected)")
 
 
-def check_source_options(parser: Parser, options: Options) -> None:
+def reader_for(parser: Parser, options: Options, files: object, option: str = "--file") -> Reader:
+    reading = reading_options(options)
+    if any(reading.values()) and not files:
+        parser.error(f"--field, --split, --split-at, --encoding and --raw go with {option}.")
+    return Reader(**reading)
+
+
+def asked_source(parser: Parser, options: Options) -> Source | None:
     parser.at_most_one(options, "paths", "source")
     if options.mib and (options.paths or options.source == "practice"):
         parser.error("--mib is for the TinyStories download only.")
-    if any(reading_options(options).values()) and not options.paths:
-        parser.error("--field, --split, --split-at, --encoding and --raw go with --from.")
+    reader = reader_for(parser, options, options.paths, "--from")
+    if paths := [str(path.absolute()) for path in options.paths or ()]:
+        return Source("files", None, paths, **reading_options(reader))
+    if options.source or options.mib:
+        return Source(options.source or "tinystories", options.mib)
+    return None
 
 
 def passed_on(options: Options, *names: str) -> list[str]:
@@ -73,7 +85,7 @@ def day1_data(arguments: list[str]) -> Options:
     parser = Parser("day1_data", day1_data.__doc__)
     add_source_options(parser)
     options = parser.parse_args(arguments)
-    check_source_options(parser, options)
+    options.asked = asked_source(parser, options)
     return options
 
 
@@ -108,6 +120,7 @@ def day1_look(arguments: list[str]) -> Options:
         parser.error("--trace needs a word.")
     if any(" " in name and not Path(name).exists() for name in options.compare or ()):
         parser.error("Put sentences before --compare, and tokenizers after it.")
+    options.reader = reader_for(parser, options, options.file)
     return options
 
 
@@ -121,17 +134,15 @@ def week_options(arguments: list[str], about: str | None) -> Options:
     parser.add_device()
     parser.set_defaults(copied=True)
     options = parser.parse_args(arguments)
-    check_source_options(parser, options)
+    asked_source(parser, options)
     parser.at_most_one(options, "preset", "minutes")
     for other in ("vocab_size", "minutes"):
         parser.at_most_one(options, "init_from", other)
     if options.init_from:
         source = open_run(options.init_from)
         if options.paths and options.data.resolve() == Path(source.record.data).resolve():
-            names = (f"data-mine{number or ''}" for number in (0, *range(2, 10_000)))
-            unused = next(name for name in names if not Path(name).exists())
             parser.error(
                 f"{options.data} holds the text that {source.folder} was trained on. "
-                f"Use --data {unused}, or --init-from an earlier run."
+                f"Use --data {unused_data_folder()}, or --init-from an earlier run."
             )
     return options

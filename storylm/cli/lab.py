@@ -5,9 +5,8 @@ from collections.abc import Callable
 from pathlib import Path
 from typing import cast
 
-from storylm.cli.day1 import add_reading_options
+from storylm.cli.day1 import add_reading_options, reader_for
 from storylm.cli.parser import Options, Parser, modest, positive, texts, whole
-from storylm.corpus.reader import Reader, reading_options, show_account
 from storylm.errors import check_text, command
 from storylm.lab.runs import list_runs, show_runs
 from storylm.places import named_run
@@ -20,7 +19,7 @@ from storylm.training.recipe import PRESETS
 
 def day2_model(arguments: list[str]) -> Options:
     """Day 2: build the GPT, and check that it is what we say it is."""
-    parser = Parser("day2_model", day2_model.__doc__)
+    parser = Parser("day2_model", day2_model.__doc__, data=None)
     parser.add_argument("sentence", nargs="?", metavar="SENTENCE")
     parser.add_argument("--preset", choices=PRESETS, default="quick", help="the size to build")
     parser.add_run("look inside that trained run; runs/CURRENT is the current one")
@@ -88,17 +87,15 @@ def score(arguments: list[str]) -> None:
         parser.error('Give sentences, as in "She smiled.", or --file PATH.')
     if not all(options.sentences):
         parser.error("An empty sentence has no score.")
-    if any(reading_options(options).values()) and not options.file:
-        parser.error("--field, --split, --split-at, --encoding and --raw go with --file.")
-    reader, sentences = Reader(**reading_options(options)), texts(options.sentences)
+    reader, sentences = reader_for(parser, options, options.file), texts(options.sentences)
 
     from storylm.lab.score import score_models, show_model_scores  # loads torch
 
     with answering(options.json) as answer:
-        documents = list(reader.documents(options.file)) if options.file else []
-        show_account(reader)
-        scores = score_models(options.model or [], options.checkpoint, sentences, documents)
-        answer(scores, show_model_scores)
+        models, files = options.model or [], options.file or []
+        answer(
+            score_models(models, options.checkpoint, sentences, files, reader), show_model_scores
+        )
 
 
 def page_options(parser: Parser, arguments: list[str], name: str) -> Options:
@@ -131,8 +128,7 @@ def report(arguments: list[str]) -> str:
     from storylm.share.report import write_report
 
     write_page(options, write_report, data=options.data)
-    same_run = ("--run", options.run) if options.run else ()
-    return command("day5_generate", "--interactive", *same_run)
+    return command("day5_generate", "--interactive", run=options.run)
 
 
 def playground(arguments: list[str]) -> None:

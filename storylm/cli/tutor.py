@@ -60,7 +60,8 @@ def hint(arguments: list[str]) -> str:
     """Get a hint; ask again for a stronger one."""
     parser = Parser("hint", hint.__doc__)
     parser.add_argument("name", choices=by_name(), metavar="NAME", help=", ".join(by_name()))
-    return checking.hint(by_name()[parser.parse_args(arguments).name])
+    options = parser.parse_args(arguments)
+    return checking.hint(by_name()[options.name], options.data)
 
 
 def solution(arguments: list[str]) -> str | None:
@@ -69,7 +70,7 @@ def solution(arguments: list[str]) -> str | None:
     parser.add_argument("name", choices=by_name(), metavar="NAME", help=", ".join(by_name()))
     parser.flag("--take", "put it in your file, and keep a copy of what you had written")
     options = parser.parse_args(arguments)
-    return checking.solution(by_name()[options.name], options.take)
+    return checking.solution(by_name()[options.name], options.take, options.data)
 
 
 def quiz(arguments: list[str]) -> str:

@@ -6,7 +6,7 @@ from collections.abc import Iterable, Iterator, Sequence
 from pathlib import Path
 
 from storylm.errors import CourseError, check_text, command
-from storylm.fast.decoder import fastest_predictor
+from storylm.fast.decoder import write_stories
 from storylm.instruct.asked import asked_words
 from storylm.instruct.chat import request_ids
 from storylm.instruct.examples import NAIVE, Tuning
@@ -16,9 +16,8 @@ from storylm.lab.writing import Typewriter, prompt_loop
 from storylm.places import current_run
 from storylm.runs.folder import Run, open_run, readable_runs
 from storylm.runs.loading import Trained, load_trained
-from storylm.sampling.generation import generate
 from storylm.sampling.settings import Knobs, Sampler
-from storylm.sampling.stories import Story, spell_stories
+from storylm.sampling.stories import Story
 from storylm.terminal import console, line, notice, say
 
 
@@ -86,8 +85,7 @@ def answer(trained: Trained, requests: Sequence[str], sampler: Sampler) -> Itera
     """Day 5's loop, unchanged. Only the prompt is different."""
     require_tuned(trained.run)
     ids = [checked_request(trained, request) for request in requests]
-    tokens = generate(fastest_predictor(trained.model), ids, sampler, trained.tokenizer)
-    return spell_stories(tokens, requests, trained.tokenizer)
+    return write_stories(trained.model, trained.tokenizer, requests, sampler, ids)
 
 
 MARK = "bold green"

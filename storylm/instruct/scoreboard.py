@@ -8,7 +8,9 @@ from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, replace
 
 from storylm.corpus.frozen import Frozen
-from storylm.instruct.ask import answer, type_marked
+from storylm.fast.decoder import write_stories
+from storylm.instruct.ask import type_marked
+from storylm.instruct.chat import request_ids
 from storylm.instruct.examples import WORD_COUNTS, Example, up_to_a_space
 from storylm.instruct.lexicon import Lexicon, first_uses, is_held_out
 from storylm.instruct.wordings import held_out_request, word_request, words_of
@@ -71,14 +73,15 @@ def make_requests(lexicon: Lexicon, stories: Sequence[str], kind: str, count: in
 
 def write_answers(trained: Trained, requests: Sequence[Request], kind: str) -> Iterator[str]:
     """One story each, with the usual sampling."""
-    sampler = trained.run.sampler()
+    model, tokenizer, sampler = trained.model, trained.tokenizer, trained.run.sampler()
     if not requests[0].words:
         sampler = replace(sampler, max_tokens=NAME_TOKENS)
     if kind == NO_BONUS:
         sampler = replace(sampler, name_bonus=0)
     for start in range(0, len(requests), AT_ONCE):
         texts = [request.text for request in requests[start : start + AT_ONCE]]
-        *_, stories = answer(trained, texts, replace(sampler, seed=start))
+        ids = [request_ids(tokenizer, text) for text in texts]  # `ask` might find one too long
+        *_, stories = write_stories(model, tokenizer, texts, replace(sampler, seed=start), ids)
         yield from (story.text for story in stories)
 
 

@@ -14,6 +14,7 @@ from storylm.errors import CourseError, command
 from storylm.places import RUNS, run_folders
 from storylm.runs.current import is_current
 from storylm.runs.folder import Run, is_broken, open_run
+from storylm.runs.plan import tricks_on
 from storylm.terminal import Points, line, notice, one_line, plot, say, table
 from storylm.training.recipe import TRICKS, Recipe, sized
 
@@ -30,7 +31,7 @@ def recipe_settings(recipe: Recipe) -> Settings:
         settings[name] = getattr(recipe, name)
     expected = tuned
     for trick, changes in TRICKS.items():
-        settings[trick] = bool(getattr(recipe, next(iter(changes))))
+        settings[trick] = trick in tricks_on(recipe)
         expected = expected if settings[trick] else dataclasses.replace(expected, **changes)
     for name, value in vars(recipe).items():
         if value not in (getattr(tuned, name), getattr(expected, name)):

@@ -15,6 +15,7 @@ from torch import Tensor
 from torch.nn import functional
 
 from storylm.corpus.download import hub_file
+from storylm.corpus.reader import Reader, show_account
 from storylm.errors import CourseError, command, first_sentence
 from storylm.places import RUNS, named_run
 from storylm.runs.folder import Run, open_run
@@ -174,9 +175,15 @@ class Scores:
 
 
 def score_models(
-    names: Sequence[str], checkpoint: str, sentences: Sequence[str], documents: Sequence[str]
+    names: Sequence[str],
+    checkpoint: str,
+    sentences: Sequence[str],
+    files: Sequence[Path],
+    reader: Reader,
 ) -> Scores:
-    """All are loaded first, so that a wrong name does not wait for a long file."""
+    """Every model is loaded before any is scored, so that a wrong name is reported at once."""
+    documents = list(reader.documents(files)) if files else []
+    show_account(reader)
     models = [*map(run_or_hub_name, dict.fromkeys(names))] or [open_run(None)]
     point_to_score_file(sentences)
     if len(models) > 1:

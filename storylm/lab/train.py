@@ -52,8 +52,8 @@ def train_and_show(
     with ranks.joined(session.hardware.device):
         session = replace(session, hardware=session.hardware.agreed())
         if check == "reproduce" and (options.folder or not asked.given()):
-            reproduce(session, open_run(options.folder), options.data)
-            return command("day4_checkpoint")
+            reproduce(session, run := open_run(options.folder), options.data)
+            return day_four(run)
         frozen = check_frozen(data or DEFAULT_DATA)
         if check == "overfit":
             usual = untimed_preset(asked, frozen, session.hardware.device)
@@ -64,8 +64,8 @@ def train_and_show(
             frozen.practice_notice()
         draft = draft_for(asked, frozen, session.preset_for(asked, frozen))
         if check == "reproduce":
-            reproduce(session, open_run(session.folder_for(draft)), frozen.folder)
-            return command("day4_checkpoint")
+            reproduce(session, run := open_run(session.folder_for(draft)), frozen.folder)
+            return day_four(run)
         run = session.train(draft)
         if ranks.rank():
             return None
@@ -76,8 +76,12 @@ def train_and_show(
     trained = load_trained(run)
     show_result(trained, frozen, summary, asked.init_from)
     show_first_story(trained)
-    settle_current(run, asked.is_experiment)
-    return command("day4_checkpoint", *(() if is_current(run) else ("--run", run.folder)))
+    settle_current(run, asked.is_experiment or bool(options.folder and run.record.experiment))
+    return day_four(run)
+
+
+def day_four(run: Run) -> str:
+    return command("day4_checkpoint", run=None if is_current(run) else run.folder)
 
 
 def show_result(trained: Trained, frozen: Frozen, summary: Summary, source: Path | None) -> None:

@@ -102,7 +102,8 @@ class Draft:
         """That of an existing run like it, or else a new one, named after the recipe and inputs."""
         if run := self.existing():
             return run.folder
-        identity = json.dumps([vars(self.recipe), self.inputs], sort_keys=True)
+        settings = self.asked.given() if self.asked.minutes else vars(self.recipe)
+        identity = json.dumps([settings, self.inputs], sort_keys=True)
         name = f"{self.label}-{hashlib.sha256(identity.encode()).hexdigest()[:8]}"
         if not self.edits:
             return RUNS / name
@@ -142,6 +143,7 @@ class Draft:
             str(self.frozen.folder),
             self.frozen.corpus.source.kind,
             self.asked.minutes,
+            experiment=self.asked.is_experiment,
             tuning=self.tuning,
             edits=self.edits,
             parameters=parameters,
@@ -167,9 +169,9 @@ def load_source(folder: Path, frozen: Frozen) -> Trained:
 
 def draft_for(asked: RecipeOptions, frozen: Frozen, label: str) -> Draft:
     """What Day 3's options make of that preset. With --minutes, timing settles the size later."""
-    recipe = asked.recipe(*PRESETS[label])
     if asked.minutes:
-        return Draft(f"{asked.minutes:g}min", recipe, frozen, asked)
+        return Draft(f"{asked.minutes:g}min", asked.recipe(*asked.ladder()[0]), frozen, asked)
+    recipe = asked.recipe(*PRESETS[label])
     if not asked.init_from:
         return Draft(label, recipe, frozen, asked).fitted_to_text(recipe)
     source = load_source(asked.init_from, frozen)

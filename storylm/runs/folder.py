@@ -92,6 +92,7 @@ class RunRecord:
     data: str
     source: Kind  # of corpus
     minutes: float | None = None  # the request, if the recipe was planned from one
+    experiment: bool = False  # was it begun with an option such as --lr?
     stretches: list[Segment] = field(default_factory=list)
     exact: bool = True  # would an undisturbed rerun give the same weights?
     tuning: dict[str, float | str] | None = None  # Day 6's settings, if that made this run

@@ -116,6 +116,11 @@ class RunOptions:
     compile: bool = False
 
 
+def tricks_on(recipe: Recipe) -> list[str]:
+    """The names that `--without` could still switch off in this recipe."""
+    return [name for name, changes in WITHOUT.items() if getattr(recipe, next(iter(changes)))]
+
+
 def epochs(recipe: Recipe, train_tokens: int) -> float:
     return recipe.tokens / train_tokens
 

@@ -22,11 +22,11 @@ from storylm.runs.draft import EDITS, Draft, draft_like, untimed_preset
 from storylm.runs.folder import Execution, Row, Run, is_broken, open_run, other_code
 from storylm.runs.hardware import Hardware, check_fits, explaining_memory
 from storylm.runs.loop import Loop, Training
-from storylm.runs.plan import MANY_EPOCHS, RecipeOptions, RunOptions, epochs
+from storylm.runs.plan import MANY_EPOCHS, RecipeOptions, RunOptions, epochs, tricks_on
 from storylm.runs.saved import SavedTraining
 from storylm.terminal import duration, line, notice, one_line, progress_bar, say
 from storylm.training.batches import BatchSource
-from storylm.training.recipe import Recipe
+from storylm.training.recipe import Recipe, sized
 
 BatchesOf = Callable[[Run, Frozen], BatchSource | None]  # None means windows of the training text
 
@@ -130,7 +130,7 @@ class Session:
         if not self.quiet:
             show_plan(run, frozen, execution)
             if run.record.minutes:
-                line(f"The same run as a fixed command:\n  {fixed_command(recipe, draft)}")
+                line(f"The same run as a fixed command:\n  {fixed_command(recipe, frozen)}")
         training = SavedTraining(run, frozen, execution, options)
         training.batches = batches or training.batches
         difference = other_code(run)
@@ -197,13 +197,19 @@ class Session:
         return run.resume if run.record.tuning else command(*self.options.again)
 
 
-def fixed_command(recipe: Recipe, draft: Draft) -> str:
+def fixed_command(recipe: Recipe, frozen: Frozen) -> str:
     """The command that trains a timed run's recipe on any machine, however long it takes."""
     size = {name: getattr(recipe, name) for name in ("layers", "width", "batch", "steps")}
-    given = [*(size | draft.asked.given("heads", "context", "seed", "lr")).items()]
-    given += [("without", trick) for trick in draft.asked.without or []]
+    usual, given = sized(**size), list(size.items())
+    if recipe.head_width != usual.head_width:
+        given.append(("heads", recipe.width // recipe.head_width))
+    for name in ("context", "seed", "lr"):
+        if getattr(recipe, name) != getattr(usual, name):
+            given.append((name, getattr(recipe, name)))
+    usual = Draft("", usual, frozen).with_finish(sized(**size, context=recipe.context))
+    given += [("without", trick) for trick in tricks_on(usual) if trick not in tricks_on(recipe)]
     words = [word for name, value in given for word in (f"--{name}", value)]
-    return command("day3_train", *words, data=draft.frozen.folder)
+    return command("day3_train", *words, data=frozen.folder)
 
 
 def show_plan(run: Run, frozen: Frozen, execution: Execution) -> None:

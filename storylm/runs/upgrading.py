@@ -6,8 +6,8 @@ from typing import TYPE_CHECKING, Any
 
 from storylm.edits import GPT_FILE, Edits, of_the_model, todays_edits
 from storylm.errors import CourseError
-from storylm.runs.plan import OVERFIT_MARGIN
-from storylm.training.recipe import TRICKS, Recipe
+from storylm.runs.plan import OVERFIT_MARGIN, tricks_on
+from storylm.training.recipe import SIMPLE_FINISH, Recipe
 
 if TYPE_CHECKING:
     from storylm.runs.folder import Run, Summary
@@ -110,10 +110,9 @@ def carries_over(run: "Run", label: str, recipe: Recipe, other_inputs: set[str])
     """
     then, sizes = run.record.recipe, "layers width batch steps context head_width seed lr".split()
     retuned = {"tuning"} if run.folder.name.startswith(f"{label}-") else set()
-    tricks = [next(iter(changes)) for changes in TRICKS.values()]
     return (
         run.record.from_earlier_release
         and not (run.finished or other_inputs - retuned)
         and all(getattr(then, name) == getattr(recipe, name) for name in sizes)
-        and all(bool(getattr(then, name)) == bool(getattr(recipe, name)) for name in tricks)
+        and {*tricks_on(then)} ^ {*tricks_on(recipe)} <= {SIMPLE_FINISH}
     )

@@ -102,7 +102,7 @@ def build_train(steps: int | None, data: Path) -> str:
     ladder.show(row for known in EXPECTED for row in rows if row.rung == known)
     if rung == "gpt":
         return Progress.load().next_after(None, data)
-    return command("check", left[0].name)
+    return command("check", left[0].name, data=data)
 
 
 def agrees(yours: list[int], story: list[int], logits: torch.Tensor, who: str) -> bool:
@@ -160,4 +160,4 @@ def build_load(folder: Path | None, which: str, data: Path) -> str:
     require(verdicts, f"Compare your stages with the course's:  {command('solution', 'gpt')}")
     if by_name()["kv_cache"] in left:
         return Progress.load().next_after(None, data)
-    return command("build", "chat", "What is the capital of France?")
+    return command("build", "chat", "What is the capital of France?", data=data)

@@ -101,11 +101,12 @@ def check(what: str | None, data: Path) -> str:
         return command("build", payoff, data=data)
     left = [one for one in everything(day) if progress.state(one) != PASSED and not one.optional]
     if named and left:
-        return command("check", next((o for o in left if o.source == named.source), left[0]).name)
+        following = next((one for one in left if one.source == named.source), left[0])
+        return command("check", following.name, data=data)
     return progress.next_after(day, data)
 
 
-def hint(exercise: Exercise) -> str:
+def hint(exercise: Exercise, data: Path) -> str:
     with Progress.changing() as progress:
         shown = min(progress.hints.get(exercise.name, 0) + 1, len(exercise.hints))
         progress.hints[exercise.name] = shown
@@ -116,10 +117,10 @@ def hint(exercise: Exercise) -> str:
     if more == "solution":
         line(f"To take it and go on:  {command(more, exercise.name, '--take')}", "dim")
     is_alone = exercise.source == exercises.FUNCTIONS
-    return command("check", exercise.day if is_alone else exercise.name)
+    return command("check", exercise.day if is_alone else exercise.name, data=data)
 
 
-def solution(exercise: Exercise, take: bool) -> str | None:
+def solution(exercise: Exercise, take: bool, data: Path) -> str | None:
     if take:
         Progress.hand_out([exercise])
     with Progress.changing() as progress:
@@ -135,7 +136,7 @@ def solution(exercise: Exercise, take: bool) -> str | None:
     if kept:
         say(f"Your own attempt is kept, in {kept}.")
     say("If the file is open in an editor, reload it before you save.")
-    return command("check", exercise.name)
+    return command("check", exercise.name, data=data)
 
 
 def stages_left(needs: set[str], *welcome: str) -> list[Exercise]:
@@ -213,9 +214,8 @@ class Watcher:
             where = f" in {workbook.path_of(one)}" if one.source == MY_GPT else ""
             line(f"\nNext:  {'finish' if one in states else 'write'} {label(one)}{where}", "bold")
         else:  # for a stage that an older file lacks, `check` prints what to paste in
-            following = (
-                command("check", one.name) if one else progress.next_after(latest.day, self.data)
-            )
+            pasting = one and command("check", one.name, data=self.data)
+            following = pasting or progress.next_after(latest.day, self.data)
             line(f"\nNext, in another terminal:  {following}", "bold")
 
 

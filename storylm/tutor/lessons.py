@@ -136,13 +136,14 @@ def lesson(page: str, part: int | None, paged: bool, data: Path) -> str:
     if part and part > count:
         size = "is all one part" if count == 1 else f"has {count} parts"
         raise CourseError(f"That lesson {size}.\nRead all of it", fix=command("lesson", page))
-    following = command("lesson", page, "--part", part + 1) if part and part < count else None
     if day:
         Progress.hand_out(everything(day))
         with Progress.changing() as progress:
-            if part and following:
+            if part and part < count:
                 progress.parts[page] = max(part, progress.parts.get(page, 0))
             else:  # a day counts once its last part is reached
                 progress.lessons = sorted({*progress.lessons, day})
     show_lesson(page, paged, part)
-    return following or Progress.load().next_after(day, data)
+    if part and part < count:
+        return command("lesson", page, "--part", part + 1, data=data)
+    return Progress.load().next_after(day, data)

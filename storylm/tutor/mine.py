@@ -119,7 +119,7 @@ def train_and_write(steps: int, data: Path) -> str:
     states = mark_and_record(of_day(), "First, all your exercises")
     refuse_wrong(states)
     if NOT_STARTED in states.values():
-        fix = command("status")
+        fix = command("status", data=data)
         raise CourseError("This needs every exercise to pass.\nSee what is next", fix=fix)
     frozen.practice_notice()
     check_enough_tokens(recipe, frozen)
@@ -137,4 +137,4 @@ def train_and_write(steps: int, data: Path) -> str:
         losses = train(yours, frozen, model, steps)
         score(yours, frozen, model, losses)
         write(yours, frozen, model)
-    return command("lesson", "other-code")
+    return command("lesson", "other-code", data=data)

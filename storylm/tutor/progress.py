@@ -84,21 +84,21 @@ class Progress:
             "quiz": self.quizzes.get(str(day)),
         }
 
-    def to_do(self, day: int, script: str | None = None) -> list[str]:
+    def to_do(self, day: int, data: Path, script: str | None = None) -> list[str]:
         """What is left of a day. Its build parts and optional exercises never count."""
         rest = ("--part", self.parts[str(day)] + 1) if str(day) in self.parts else ()
-        left = [] if day in self.lessons else [command("lesson", day, *rest)]
+        left = [] if day in self.lessons else [command("lesson", day, *rest, data=data)]
         if script:
             left.append(script)
         if any(self.state(exercise) != PASSED for exercise in required(day)):
-            left.append(command("check", day))
+            left.append(command("check", day, data=data))
         if str(day) not in self.quizzes:
-            left.append(command("quiz", day))
+            left.append(command("quiz", day, data=data))
         return left
 
     def next_after(self, day: int | None, data: Path) -> str:
         """The bonus day leads on to its own end, whatever is left of the week."""
-        bonus = self.to_do(BONUS_DAY) if day == BONUS_DAY else []
+        bonus = self.to_do(BONUS_DAY, data) if day == BONUS_DAY else []
         return bonus[0] if bonus else str(course_status(data)["next"])
 
 
@@ -135,12 +135,12 @@ def course_status(data: Path) -> dict[str, Any]:
     for day in DAYS:
         ready = f"data {data_ready}" if day < 3 else f"run {run_ready}"
         days.append({**progress.day(day), "files": ready})
-        to_do += progress.to_do(day, scripts.get(day))
+        to_do += progress.to_do(day, data, scripts.get(day))
     return {
         "format_version": 1,
         "days": days,
         **files,
-        "next": [*to_do, command("lesson", "other-code")][0],
+        "next": [*to_do, command("lesson", "other-code", data=data)][0],
         "build": {stage.name: progress.state(stage) for stage in stages()},
         "autograd": progress.state(by_name()["autograd"]),
         "learn_merges": progress.state(by_name()["learn_merges"]),

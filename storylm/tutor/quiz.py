@@ -70,7 +70,7 @@ def run_quiz(day: int, given: Sequence[str], data: Path) -> str:
         raise CourseError(
             f"This quiz has {len(asked)} questions. Give one letter for each, with spaces between."
             "\nSee them",
-            fix=command("quiz", day),
+            fix=command("quiz", day, data=data),
         )
     for number, question in enumerate(asked):
         show(day, number)
@@ -80,7 +80,7 @@ def run_quiz(day: int, given: Sequence[str], data: Path) -> str:
                     show(day, later)
                 raise CourseError(
                     "\nNo answer came. Nothing was recorded.\nPut a letter in place of each X",
-                    fix=command("quiz", day, *answers, *["X"] * (len(asked) - number)),
+                    fix=command("quiz", day, *answers, *["X"] * (len(asked) - number), data=data),
                 )
             answers.append(choice)
         if answers[number] == question.answer:

@@ -54,6 +54,12 @@ def test_it_ends_with_before_and_after_and_a_scoreboard(tuned):
     assert f"stories {source.val_bits_per_byte:.3f} {after.val_bits_per_byte:.3f}" in out
 
 
+def test_the_scoreboard_takes_requests_that_would_be_too_long_for_ask(frozen):
+    day_one("--from", "stories.txt", vocab_size=257)
+    storylm("day3-train", *TINY, "--steps", 1, "--context", 128)
+    assert "requested words used" in storylm("day6-instruct", "--steps", 1, "--requests", 2)
+
+
 def test_ask_finds_the_run_needs_no_data_and_agrees_with_python(tuned):
     shutil.rmtree("data")
     story = package.load("runs/tuned").ask(REQUEST, seed=3)

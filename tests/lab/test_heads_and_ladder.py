@@ -73,6 +73,14 @@ def test_without_its_data_a_run_still_shows_what_it_can(trained):
     assert "logit lens" in result and "they are left out" in result and "Found" not in result
 
 
+def test_the_data_that_is_named_is_used_even_if_it_is_the_usual_folder(frozen):
+    shutil.copytree("data", "elsewhere")
+    storylm("day3-train", *TINY, "--steps", 1, "--data", "elsewhere", "--run", "moved")
+    shutil.rmtree("elsewhere/stories")
+    assert "they are left out" in storylm("day2-model", "--run", "moved")
+    assert "Found" in storylm("day2-model", "--run", "moved", "--data", "data")
+
+
 def test_every_rung_learns(frozen):
     result = storylm("day3-ladder", "--steps", 15)
     losses = dict(re.findall(r"^(\w+) +(\d\.\d\d)\b", result.out, re.MULTILINE))

@@ -46,7 +46,13 @@ def test_a_run_that_is_worse_than_guessing_is_called_broken(frozen):
 
 @pytest.mark.parametrize(
     "words",
-    [("day3-train", "--lr", "1e308"), ("day3-train", "--run", ""), ("score", "--file", "")],
+    [
+        ("day3-train", "--lr", "1e308"),
+        ("day3-train", "--run", ""),
+        ("score", "--file", ""),
+        ("score", "Hi", "--raw"),
+        ("day1-look", "Hi", "--field", "text"),
+    ],
 )
 def test_absurd_values_are_refused(words):
     storylm(*words, status=2)
@@ -235,6 +241,43 @@ def test_a_timed_run_keeps_its_plan_and_prints_its_fixed_twin(frozen, monkeypatc
     assert "Resuming from step 3" in storylm(*timed)
     storylm(*fixed.split(), "--run", "twin", "--device", "cpu")
     assert final_hash("twin") == final_hash(run_folders()[0])
+
+
+@pytest.mark.parametrize(
+    "options",
+    ["", "--heads 3", "--seed 3 --lr 0.01 --context 128", "--without muon --without simple-finish"],
+)
+def test_a_timed_run_that_is_resumed_by_its_name_still_prints_its_twin(
+    frozen, monkeypatch, options
+):
+    pretend_speed(monkeypatch, 1)
+    monkeypatch.setattr("storylm.training.simple.FEWEST_STEPS", 1)
+    briefly = ("--device", "cpu", "--stop-after", 1)
+    storylm("day3-train", "--minutes", 1, *options.split(), "--run", "timed", *briefly)
+    resumed = storylm("day3-train", "--run", "timed", *briefly).out
+    fixed = resumed.split("command:\n  storylm ")[1].split("\n")[0]
+    storylm(*fixed.split(), "--run", "twin", *briefly)
+    assert open_run(Path("twin")).record.recipe == open_run(Path("timed")).record.recipe
+
+
+def test_timed_runs_with_other_options_get_folders_of_their_own(frozen, machine, monkeypatch):
+    machine(1)  # which plans a width of 96
+    monkeypatch.setattr(plan, "MANY_EPOCHS", 1e9)
+    monkeypatch.setattr("storylm.training.simple.FEWEST_STEPS", 1)
+    for options in 2 * ["", "--without simple-finish", "--width 64", "--width 128"]:
+        storylm("day3-train", "--minutes", 1, *options.split())
+    assert len(run_folders()) == 4
+
+
+def test_an_experiment_that_is_resumed_by_its_name_leaves_the_current_run_alone(frozen):
+    storylm(*SHORT)
+    first = current_run()
+    storylm(*SHORT, "--steps", 40, "--lr", 0.05, "--run", "tried", "--stop-after", 1)
+    storylm("day3-train", "--run", "tried")
+    assert open_run(Path("tried")).summary().val_loss < open_run(first).summary().val_loss
+    assert current_run() == first
+    again = storylm("day3-train", "--run", "tried", "--reproduce")
+    assert again.out.endswith("Next:  storylm day4-checkpoint --run tried\n")
 
 
 def test_the_gpu_preset_does_less_arithmetic_than_the_tutorials_full_recipe():

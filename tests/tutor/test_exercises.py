@@ -48,6 +48,21 @@ def test_hints_come_one_at_a_time():
     assert counts == [1, 2, 3, 3]
 
 
+@pytest.mark.parametrize(
+    "words",
+    [
+        "status",
+        "lesson 1",
+        "lesson 1 --part 1",
+        "hint softmax",
+        "solution softmax --take",
+        "check softmax",
+    ],
+)
+def test_the_next_command_keeps_the_data_folder(words):
+    assert storylm(*words.split(), "--data", "mine").out.endswith(" --data mine\n")
+
+
 def test_status_keeps_lessons_exercises_and_files_apart(trained):
     found = status()
     assert [day["lesson"] for day in found["days"]] == [NOT_STARTED] * 5

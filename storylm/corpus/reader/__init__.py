@@ -150,7 +150,7 @@ class Reader:
 
 
 def reading_options(source: object) -> dict[str, Any]:
-    """From the command line's options, or from the source that a data folder recorded."""
+    """A `Reader`'s settings, taken from anything that has them, such as a recorded source."""
     return {name: getattr(source, name) for name in Reader.__dataclass_fields__}
 
 

@@ -5,6 +5,7 @@ import email.policy
 import html
 import itertools
 import re
+from collections import Counter
 from collections.abc import Callable, Iterable, Iterator
 from html.parser import HTMLParser
 
@@ -19,6 +20,7 @@ TAG = rf"</?({'|'.join(INLINE)}|p|div|h\d|li|[ou]l|blockquote)( [^<>]*)?>"
 TELLING_TAG = "<br ?/?>|</(p|a|div|span|li|i|b|em|strong)>"
 FRONT = r"\A(---|\+\+\+) *\n(?:[a-z_]+|Title|Date) ?[:=](?s:.*?)\n\1 *\n"
 CUE = r"[\d:]+[,.]\d{3} +--> .*\n"
+NO_CUE = r"\s*(WEBVTT|NOTE|STYLE)\b(?!(?s:.*) --> )"
 TIME = r"\d\d?[:.][\d:.]+(\s?[AaPp][.\s]*[Mm]\.?)?"
 STAMP = rf"^\u200e?\[?\d+[-/.]\d+[-/.]\d+(,?\s+|T){TIME}\]?(\s[-–])?\s"
 GUTENBERG = r"\*\*\* ?{} OF TH(?:E|IS) PROJECT GUTENBERG.*"
@@ -29,18 +31,18 @@ class Page(HTMLParser):
     def __init__(self) -> None:
         super().__init__()
         self.parts: list[str] = []
-        self.inside: set[str] = set()
+        self.inside: Counter[str] = Counter()  # the tags that are open
 
     def handle_starttag(self, tag: str, attrs: object) -> None:
-        self.inside.add(tag)
+        self.inside[tag] += 1
         self.parts.append(BREAKS.get(tag, "" if tag in INLINE else "\n\n"))
 
     def handle_endtag(self, tag: str) -> None:
-        self.inside.discard(tag)
+        self.inside -= Counter([tag])
         self.parts.append("" if tag in INLINE or tag in BREAKS else "\n\n")
 
     def handle_data(self, data: str) -> None:
-        if self.inside.isdisjoint(("script", "style", "nav", "svg", "template")):
+        if self.inside.keys().isdisjoint(("script", "style", "nav", "svg", "template")):
             self.parts.append(data if "pre" in self.inside else re.sub(r"[ \t\n]+", " ", data))
 
 
@@ -59,8 +61,8 @@ def tagged_text(text: Text) -> Iterator[str]:
 
 
 def subtitles(text: Text) -> Iterator[str]:
-    cues = (re.split(CUE, cue + "\n")[-1] for cue in cut_at(BLANK_LINE, text))
-    spoken = (cue for cue in cues if not cue.startswith(("WEBVTT", "NOTE", "STYLE")))
+    cues = (cue for cue in cut_at(BLANK_LINE, text) if not re.match(NO_CUE, cue))
+    spoken = (re.split(CUE, cue + "\n")[-1] for cue in cues)
     lines = (line for cue in spoken for line in re.sub(r"<.*?>|\{\\.*?\}", "", cue).split("\n"))
     for line, _ in itertools.groupby(filter(None, map(str.strip, lines))):  # captions that roll
         yield html.unescape(line) + "\n"

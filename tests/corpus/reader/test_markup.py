@@ -102,6 +102,11 @@ FILES = {
     ),
     "letter.eml": (QUOTED, ["Café notes, it’s wet coats."]),
     "film.srt": (SUBTITLES, ["Who came?\nAn otter,\n1984"]),
+    "capitals.srt": (
+        SUBTITLES.replace("<i>Who came?</i>", "NOTEBOOKS OUT.").replace("An otter", "STYLE"),
+        ["NOTEBOOKS OUT.\nSTYLE,\n1984"],
+    ),
+    "nested.html": ("<html><svg><svg/><text>Axis</text></svg></nav><p>Tale", ["Tale"]),
     "talk.vtt": (CAPTIONS, ["who came\nan otter"]),
     "android.txt": (ANDROID, [SPOKEN]),
     "iphone.txt": (IPHONE, [SPOKEN]),
