@@ -10,7 +10,8 @@ from storylm.cli.parser import texts
 from storylm.corpus.frozen import Frozen, check_frozen
 from storylm.errors import command
 from storylm.fast.stock import scrambled
-from storylm.lab.inside import outputs_of, show_inside, show_toy, watch
+from storylm.lab.heads import watch
+from storylm.lab.inside import outputs_of, show_inside
 from storylm.model import gpt
 from storylm.model.gpt import GPT
 from storylm.places import DEFAULT_DATA
@@ -33,6 +34,8 @@ STOPS = {  # on the way through the model
     "final_norm": "after all the blocks",
     "output": "a logit for each next token",
 }
+# The toy's keys. Read the first number as "is an animal" and the second as "is a toy".
+TOY_KEYS = {"cat": (1.0, 0.0), "teddy": (0.7, 0.7), "ball": (0.0, 1.0), "the": (-0.5, -0.5)}
 ADVICE = (
     "If you have edited storylm/model/gpt.py, compare it with: git diff\n"
     "If you meant to add or remove parameters, put the sum in storylm/model/config.py right."
@@ -97,6 +100,21 @@ def show_no_peeking(model: GPT, tokenizer: Tokenizer, ids: Tensor) -> bool:
     columns({"token": names, "moved": [f"{distance:.2f}" for distance in moved]})
     holds = max(moved[:changed]) < TOLERANCE < min(moved[changed : changed + 2])
     return verdict(holds, "no earlier prediction moved, and later ones did")
+
+
+def show_toy(query: list[float], temperature: float | None) -> None:
+    heading("A toy: one query, four keys")
+    say('Read each pair as ("is an animal", "is a toy").')
+    divided = f" The scores are divided by a temperature of {temperature:g}." if temperature else ""
+    say(f"The query is ({query[0]:g}, {query[1]:g}); set it with --query X Y.{divided}")
+    keys = torch.tensor(list(TOY_KEYS.values()), dtype=torch.float64)
+    scores = keys @ torch.tensor(query, dtype=torch.float64)
+    shares = ((scores - scores.max()) / (temperature or 1)).softmax(dim=0).tolist()
+    rows = [
+        (word, key, f"{score:.2f}", f"{share:.0%}", "#" * round(30 * share))
+        for (word, key), score, share in zip(TOY_KEYS.items(), scores, shares, strict=True)
+    ]
+    table(("word", "key", "query . key", "attention", ""), rows, align="llrrl")
 
 
 @torch.no_grad()

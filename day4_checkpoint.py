@@ -8,11 +8,11 @@ from storylm.errors import command
 from storylm.fast.word_counts import count_words
 from storylm.lab import scoreboard
 from storylm.lab.beside import show_beside
-from storylm.lab.verify import STEPS, STOP_AT, three_endings
+from storylm.lab.resuming import STEPS, STOP_AT, three_endings
 from storylm.runs.checkpoints import OPTIMIZER, WEIGHTS
 from storylm.runs.current import best_other
 from storylm.runs.folder import open_run
-from storylm.runs.loading import Trained, load_trained, require_todays_model, score_on
+from storylm.runs.loading import Trained, load_trained, require_todays_model
 from storylm.share.export import export
 from storylm.terminal import heading, line, one_line, require, say, table, verdict
 from storylm.tokens.tokenizer import train_tokenizer
@@ -65,15 +65,12 @@ def prove_resuming(frozen: Frozen) -> None:
 
 def show_scoreboard(trained: Trained, frozen: Frozen) -> None:
     heading("4. The scoreboard")
-    counts = scoreboard.Counts(frozen.tokens("train"), frozen.tokenizer.size)
-    scores = scoreboard.baseline_scores(frozen, counts)
-    scores["your model"] = score_on(trained.model, frozen)
+    scores, probe = scoreboard.assess(trained, frozen)
     scoreboard.scoreboard(scores, frozen.corpus.source.kind)
-    if trained.run.on_own_text:
-        return  # the probe is in English
+    if not probe:
+        return
     say("\nGrammar and memory: how often is the right one of two endings preferred? 50% is chance.")
-    results = scoreboard.run_probe(trained.model, trained.tokenizer, counts)
-    table(*scoreboard.probe_table(results))
+    table(scoreboard.PROBE_HEADERS, probe)
 
 
 def main(options: Options) -> str:

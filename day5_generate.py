@@ -20,7 +20,7 @@ from storylm.runs.hardware import Hardware
 from storylm.runs.loading import Trained, load_trained
 from storylm.sampling.generation import generate
 from storylm.sampling.settings import MOST_STORIES, Sampler
-from storylm.sampling.stories import Written, spell_stories
+from storylm.sampling.stories import spell_stories
 from storylm.terminal import answering, heading, notice
 from storylm.tokens.tokenizer import END
 
@@ -62,8 +62,7 @@ def main(options: Options) -> str | None:
         trained.model.to(Hardware.choose(options.device, "fp32").device)
         batch = batch_of(prompts, count, trained.openings())
         if options.json:
-            stories = trained.stories(batch, sampler)
-            answer(Written(stories), print)
+            answer({"stories": trained.stories(batch, sampler)}, print)
             return None
 
     heading("Day 5: writing")

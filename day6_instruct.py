@@ -14,7 +14,7 @@ from storylm.instruct.ask import answer, ask_command, require_tuned, stream_answ
 from storylm.instruct.asked import asked_words
 from storylm.instruct.examples import NAIVE, Tuning, encode_example, make_example
 from storylm.instruct.lexicon import Lexicon
-from storylm.instruct.scoreboard import show_example, show_following, show_weights
+from storylm.instruct.scoreboard import show_example, show_following, show_multipliers
 from storylm.instruct.tuning import draft_tuning, lexicon_of, tuning_batches
 from storylm.instruct.wordings import EXAMPLES
 from storylm.lab.verify import reproduce
@@ -46,8 +46,7 @@ def show_examples(lexicon: Lexicon, tuning: Tuning) -> None:
         token, typed = tokenizer.pieces.index(role), tokenizer.encode(role)
         say(f"{role} is the new id {token}. Typed by a user, it is {len(typed)} ordinary tokens.")
     say("The embedding and the output layer each get a row for both. The first example again:")
-    ids, weights = encode_example(examples[0], tokenizer, tuning)
-    show_weights(tokenizer, ids, weights)
+    show_multipliers(tokenizer, *encode_example(examples[0], tokenizer, tuning))
 
 
 def show_answers(models: dict[str, Trained]) -> None:

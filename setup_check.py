@@ -5,15 +5,15 @@ import math
 import platform
 import shutil
 import sys
-import tomllib
 from collections.abc import Iterator
 from importlib import metadata
 from pathlib import Path
 
 try:
     from storylm.cli import Options, run_script
+    from storylm.edits import todays_edits
     from storylm.errors import CourseError, command, first_sentence
-    from storylm.places import course_file
+    from storylm.places import course_file, read_toml
     from storylm.terminal import heading, line, say
 except ImportError as missing:
     sys.exit(f"PROBLEM: {missing}. Run this through uv:  uv run python setup_check.py")
@@ -23,7 +23,7 @@ DISK_NEEDED = 500_000_000
 
 def check_software(data: Path) -> Iterator[str]:
     say(f"Python:   {platform.python_version()} on {platform.system()} {platform.machine()}")
-    project, as_pinned = tomllib.loads(course_file("pyproject.toml").read_text("utf-8")), []
+    project, as_pinned = read_toml(course_file("pyproject.toml")), []
     pinned = [pin.split(" ;")[0] for pin in project["tool"]["uv"]["constraint-dependencies"]]
     for name in (wanted.split(">")[0] for wanted in project["project"]["dependencies"]):
         pins = [pin.split("==")[1] for pin in pinned if pin.startswith(f"{name}==")]
@@ -62,11 +62,12 @@ def check_training(asked: str) -> Iterator[str]:
     is_explained = device.type != "cpu" and not hardware.bf16
     reason = "see the note" if is_explained else probe_bf16(device)[1]
     say(f"bf16:     {'yes' if hardware.bf16 else 'no'} ({reason})")
-    comparison = compare(hardware.device, hardware.bf16)
-    say(f"compared: with plain fp32 on the CPU, {comparison}")
-    if comparison.fault and comparison.stock:
+    fault, worst = compare(hardware.device, hardware.bf16)
+    gap = f"the logits, gradients and updates differ by {worst:.2%} at most"
+    say(f"compared: with plain fp32 on the CPU, {gap}")
+    if fault and not todays_edits():  # an edited model may round badly on any device
         advice = "Add --precision fp32 to day3-train, or try" if hardware.bf16 else "Try"
-        yield f"On {device.type}, {comparison.fault}. {advice}: uv sync --reinstall-package torch"
+        yield f"On {device.type}, {fault}. {advice}: uv sync --reinstall-package torch"
 
     # The text is one window, so a tiny model gets the same batch before and after its first step.
     recipe = dataclasses.replace(sized(2, 64, 2, 2), **TRICKS["head-start"], sampled_share=0.0)

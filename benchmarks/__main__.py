@@ -8,13 +8,13 @@ import torch
 
 from benchmarks.day_one import day_one, measure, minutes
 from benchmarks.efficiency import efficiency
-from benchmarks.race import ablation, presets, race
+from benchmarks.race import ablation, race
 from benchmarks.writing import playground, writing
 from storylm.device import device_name
 
 PARTS = {
     part.__name__: part
-    for part in (race, presets, minutes, ablation, efficiency, writing, playground, day_one)
+    for part in (race, minutes, ablation, efficiency, writing, playground, day_one)
 }
 
 

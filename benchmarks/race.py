@@ -22,10 +22,21 @@ from storylm.fast.memory import reuse_memory
 from storylm.runs.hardware import Hardware
 from storylm.runs.loop import Training
 from storylm.training.evaluation import evaluate
-from storylm.training.recipe import PRESETS, TRICKS, Recipe, preset, sized
+from storylm.training.recipe import PRESETS, TRICKS, Recipe, sized
 
 TURNS = 20
 COLUMNS = ("Layers x width, batch x context", "Seconds", "Bits per byte")
+LENGTHS = (1, 0.25, 0.6, 1.25)  # of the full recipe's runs, to reach both sides of every row
+TUTORIAL = Classic(5, 256, 8, 256, 1e-3, warmup=200, beta2=0.95, steps=1000)
+NANOGPT = Classic(4, 128, 12, 64, 1e-3, steps=2000)
+# For each budget in seconds: sizes to try at the first rate, then other rates for the best one.
+SWEEPS = {
+    30: ([(1, 64, 16, 64), (2, 96, 16, 64), (1, 128, 16, 64)], [6e-3, 3e-3, 1.2e-2]),
+    480: ([(2, 128, 16, 128), (3, 160, 16, 128)], [4e-3, 2e-3]),
+}
+SHORT_SWEEPS = {5: ([(1, 64, 16, 64), (2, 96, 16, 64)], [6e-3, 3e-3])}
+OURS = [(1, 64, 8, 50), (1, 64, 8, 110), (1, 64, 8, 150), (1, 96, 8, 400), (2, 96, 8, 650)]
+OURS += [(2, 128, 12, 480), (2, 128, 12, 660), PRESETS["quick"]]
 
 
 @dataclass(frozen=True)
@@ -112,18 +123,6 @@ def seconds_to_reach(bits_per_byte: float, results: list[Result]) -> float | Non
     return float(np.exp(np.interp(-bits_per_byte, scores, times)))
 
 
-TUTORIAL = Classic(5, 256, 8, 256, 1e-3, warmup=200, beta2=0.95, steps=1000)
-NANOGPT = Classic(4, 128, 12, 64, 1e-3, steps=2000)
-# For each budget in seconds: sizes to try at the first rate, then other rates for the best one.
-SWEEPS = {
-    30: ([(1, 64, 16, 64), (2, 96, 16, 64), (1, 128, 16, 64)], [6e-3, 3e-3, 1.2e-2]),
-    480: ([(2, 128, 16, 128), (3, 160, 16, 128)], [4e-3, 2e-3]),
-}
-SHORT_SWEEPS = {5: ([(1, 64, 16, 64), (2, 96, 16, 64)], [6e-3, 3e-3])}
-OURS = [(1, 64, 8, 50), (1, 64, 8, 110), (1, 64, 8, 150), (1, 96, 8, 400), (2, 96, 8, 650)]
-OURS += [(2, 128, 12, 480), (2, 128, 12, 660), PRESETS["quick"]]
-
-
 def draw(results: list[Result], out: Path) -> None:
     figure = Figure(figsize=(7.5, 4.2), layout="constrained")
     axes = figure.subplots()
@@ -174,15 +173,6 @@ def race(data: Path, out: Path, short: bool) -> None:
             f"{t:.1f} s, {rival.seconds / t:.1f} times less" if t else "not reached" for t in times
         ]
         print_row(family, f"{rival.seconds:.0f}", *cells)
-
-
-def presets(data: Path, out: Path, short: bool) -> None:
-    print_header("Presets", "Preset", *COLUMNS)
-    names = ("smoke",) if short else ("quick", "long")
-    timed([Contender(f"`{name}`", preset(name)) for name in names], data)
-
-
-LENGTHS = (1, 0.25, 0.6, 1.25)  # of the full recipe's runs, to reach both sides of every row
 
 
 def ablation(data: Path, out: Path, short: bool) -> None:

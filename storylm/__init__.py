@@ -97,7 +97,7 @@ class Storyteller:
 
     def attention(self, text: str) -> "Tensor":
         """(layers, heads, positions, positions). Row i is where position i looks, and adds to 1."""
-        from storylm.lab.inside import attention_maps
+        from storylm.lab.heads import attention_maps
 
         ids, most = self._positions(text), self.model.config.context
         if len(ids) > most:

@@ -11,9 +11,8 @@ import hashlib
 import tomllib
 from pathlib import Path
 
-from storylm.places import course_file
+from storylm.places import PACKAGE, course_file
 
-PACKAGE = Path(__file__).parent
 STOCK = PACKAGE / "stock.txt"
 FOLDERS = ("model", "training", "fast", "instruct")
 BYSTANDERS = ("__init__", "evaluation", "decoder", "word_counts", "ask", "asked", "scoreboard")

@@ -22,6 +22,7 @@ from storylm.errors import CourseError
 from storylm.terminal import notice
 
 FORMAT_VERSION = 1
+LOCK = ".lock"
 Record = TypeVar("Record")
 adapter: Callable[[Any], Any] = functools.cache(TypeAdapter)
 
@@ -170,9 +171,6 @@ def write_over(
     make_room(coming, written, may_be_ours, advice)
     for path in files:
         write_atomically(path, files[path])
-
-
-LOCK = ".lock"
 
 
 def holding(path: Path, seconds: float = 0.5) -> contextlib.AbstractContextManager[object]:

@@ -19,6 +19,7 @@ INTERRUPTED = 130
 # With no terminal, `uv run` sends a Ctrl-C again after 0.2 seconds. Python may see that echo only
 # when a long operation has ended.
 ECHO_SECONDS = 3
+Result = TypeVar("Result")
 
 
 @contextlib.contextmanager
@@ -41,9 +42,6 @@ def stop_requests() -> Iterator[threading.Event]:
             time.sleep(0.3)  # the echo must still find this handler
         for number, handler in before.items():
             signal.signal(number, handler)
-
-
-Result = TypeVar("Result")
 
 
 def interruptibly(work: Callable[[], Result]) -> Result:

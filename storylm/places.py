@@ -3,17 +3,33 @@
 import itertools
 import json
 import os
+import tomllib
 from pathlib import Path
+from typing import Any
 
+PACKAGE = Path(__file__).parent
 DEFAULT_DATA, RUNS = Path("data"), Path("runs")
 CURRENT = RUNS / "CURRENT"
 
 
 def course_file(name: str) -> Path:
     """Find a script, a lesson or the pins: inside an installed wheel, or else in the checkout."""
-    package = Path(__file__).parent
-    installed = package / "_course"
-    return (installed if installed.is_dir() else package.parent) / name
+    installed = PACKAGE / "_course"
+    return (installed if installed.is_dir() else PACKAGE.parent) / name
+
+
+def read_toml(path: str | Path) -> dict[str, Any]:
+    """One of the course's own TOML files. A relative path starts from the package."""
+    return tomllib.loads((PACKAGE / path).read_text("utf-8"))
+
+
+def text_of(path: Path) -> str:
+    """A small file that may be missing or damaged."""
+    return path.read_text("utf-8", "replace") if path.is_file() else ""
+
+
+def is_run(folder: Path) -> bool:
+    return (folder / "run.json").exists()
 
 
 def unused_data_folder() -> Path:
@@ -23,7 +39,7 @@ def unused_data_folder() -> Path:
 
 
 def current_run() -> Path | None:
-    name = CURRENT.read_text("utf-8", errors="replace").strip() if CURRENT.is_file() else ""
+    name = text_of(CURRENT).strip()
     return Path(os.path.normpath(RUNS / name)) if name else None
 
 
@@ -36,7 +52,7 @@ def named_run(name: str | os.PathLike[str]) -> Path:
     path = Path(name)
     if path == CURRENT:
         return current_run() or path
-    return RUNS / path if not path.exists() and (RUNS / path / "run.json").exists() else path
+    return RUNS / path if not path.exists() and is_run(RUNS / path) else path
 
 
 def runs_trained_on(train_sha256: str) -> list[Path]:

@@ -30,6 +30,11 @@ NOTICES_GIVEN: set[str] = set()
 NOTICES_AS_WARNINGS = ContextVar("notices as warnings", default=False)
 # Control codes (but tab and newline), the marks that reverse text, and halves of characters.
 UNSAFE = re.compile(r"[\x00-\x08\x0b-\x1f\x7f-\x9f\u2028-\u202e\u2066-\u2069\ud800-\udfff]")
+COLOURS = ("cyan", "yellow", "magenta", "green")
+Points = Sequence[tuple[float, float]]
+ASCII_FRAME = str.maketrans("─│┌┐└┘┤┬├┴┼", "-|+++++++++")
+MARKERS = "ox*#%@&=~"
+Answer = Callable[[Any, Callable[[Any], None]], None]  # takes a result, and what would show it
 
 
 class QuietConsole(Console):
@@ -149,9 +154,6 @@ def progress_bar(**options: Any) -> "tqdm[Any]":
     return tqdm(file=sys.stderr, disable=None, leave=False, dynamic_ncols=True, **options)
 
 
-Answer = Callable[[Any, Callable[[Any], None]], None]  # takes a dataclass, and what would show it
-
-
 @contextlib.contextmanager
 def answering(as_json: bool) -> Iterator[Answer]:
     """With JSON on standard output, whatever else is printed meanwhile goes to standard error."""
@@ -161,15 +163,12 @@ def answering(as_json: bool) -> Iterator[Answer]:
         if not as_json:
             show(result)
             return
-        fields = json.dumps(dataclasses.asdict(result))
+        fields = json.dumps(result, default=dataclasses.asdict)
         strict = json.loads(fields, parse_constant=lambda _: None)  # JSON has no NaN or infinity
         print(json.dumps(strict, indent=2), file=out)
 
     with contextlib.redirect_stdout(sys.stderr if as_json else out):
         yield answer
-
-
-COLOURS = ("cyan", "yellow", "magenta", "green")
 
 
 def spell(raw: bytes) -> str:
@@ -204,11 +203,6 @@ def columns(rows: Mapping[str, Sequence[object]], styles: Sequence[str] = COLOUR
             line(row)
         if band is not bands[-1]:
             line()
-
-
-Points = Sequence[tuple[float, float]]
-ASCII_FRAME = str.maketrans("─│┌┐└┘┤┬├┴┼", "-|+++++++++")
-MARKERS = "ox*#%@&=~"
 
 
 def round_ticks(most: float) -> list[int]:

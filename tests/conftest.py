@@ -13,7 +13,7 @@ import torch
 from helpers import day_one, storylm, write_corpus
 
 from storylm.corpus.frozen import check_frozen
-from storylm.lab import verify
+from storylm.lab import resuming
 from storylm.runs import timing
 from storylm.runs.folder import open_run
 from storylm.runs.loading import load_trained
@@ -59,7 +59,7 @@ def ten_seconds_a_step(request, monkeypatch):
 @pytest.fixture(autouse=True)
 def torch_already_loaded(monkeypatch):
     """`check` and Day 4's proof each start a process. test_installed.py has them do it unaided."""
-    monkeypatch.setattr(verify, "subprocess", SimpleNamespace(run=forking.run))
+    monkeypatch.setattr(resuming, "subprocess", SimpleNamespace(run=forking.run))
     starter = SimpleNamespace(get_context=lambda method: forking.CONTEXT)
     monkeypatch.setattr(examiner, "multiprocessing", starter)
     monkeypatch.setattr(examiner, "CAN_FORK", False)  # that would be a second fork server

@@ -13,6 +13,7 @@ from pathlib import Path
 
 import forking
 import pytest
+from rich.cells import cell_len
 
 from day3_train import train
 from storylm.cli import dispatch, exits
@@ -144,3 +145,7 @@ def endless(trained, prompts, **knobs):
     rows = trained.model.output.weight.data
     rows[END] = rows[trained.tokenizer.encode("\x01")[0]]
     return trained.stories(prompts, Sampler(**knobs))
+
+
+def fits(result):
+    return max(cell_len(line) for line in result.out.splitlines() if "storylm" not in line) <= 80

@@ -111,12 +111,10 @@ def page_options(parser: Parser, arguments: list[str], name: str) -> Options:
 
 
 def write_page(options: Options, write: Callable[..., Path], **choices: object) -> None:
-    from storylm.runs.loading import load_trained  # these load torch
-    from storylm.share.publishing import caution
+    from storylm.runs.loading import load_trained  # loads torch
 
     trained = load_trained(open_run(options.run), options.checkpoint)
     page = write(trained, out=options.out, title=options.title, **choices)
-    caution(trained.run)
     if options.open and not webbrowser.open(page.resolve().as_uri()):
         notice("No browser could be started from here. Copy the file to a computer that has one.")
 

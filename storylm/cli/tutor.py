@@ -3,6 +3,7 @@
 from storylm.cli.exits import Command
 from storylm.cli.parser import Parser, modest, whole
 from storylm.errors import check_text
+from storylm.terminal import answering
 from storylm.tutor import checking, lessons, progress
 from storylm.tutor.classroom import mark_class
 from storylm.tutor.exercises import BONUS_DAY, DAYS, by_name, everything
@@ -14,7 +15,10 @@ def status(arguments: list[str]) -> str | None:
     parser = Parser("status", status.__doc__)
     parser.flag("--json", "print it as a hand-in for a teacher")
     options = parser.parse_args(arguments)
-    return progress.status(options.json, options.data)
+    with answering(options.json) as answer:
+        found = progress.course_status(options.data)
+        answer(found, lambda _: progress.show_status(found, options.data))
+    return None if options.json else str(found["next"])
 
 
 def lesson(arguments: list[str]) -> str:
@@ -110,19 +114,18 @@ def build(arguments: list[str]) -> str | None:
     parser.option("--max-tokens", whole(1), "N", "for chat: the longest answer (default: 200)")
     parser.option("--temperature", modest, "T", "for chat: 0 is greedy (default: 0.4)")
     options = parser.parse_intermixed_args(arguments)
-    tuned = options.max_tokens or options.temperature is not None
+    knobs = options.max_tokens or options.temperature is not None
     for payoff, what, given in (
         ("train", "--steps is", options.steps),
         ("load", "--run and --checkpoint are", options.run or options.checkpoint != "auto"),
-        ("chat", "A question, --max-tokens and --temperature are", options.question or tuned),
+        ("chat", "A question, --max-tokens and --temperature are", options.question or knobs),
     ):
         if given and payoff != options.payoff:
             parser.error(f"{what} for build {payoff}.")
     if options.payoff == "chat" and not options.question:
         parser.error('Give a question, as in:  build chat "Why is the sky blue?"')
     check_text(options.question or "")
-    temperature = 0.4 if options.temperature is None else options.temperature
-    if temperature and not temperature >= 0.01:
+    if options.temperature and not options.temperature >= 0.01:
         parser.error("--temperature must be 0, or at least 0.01.")
 
     from storylm.tutor.build import build_load, build_train  # these load torch
@@ -132,7 +135,7 @@ def build(arguments: list[str]) -> str | None:
         return build_train(options.steps, options.data)
     if options.payoff == "load":
         return build_load(options.run, options.checkpoint, options.data)
-    chat(options.question, options.max_tokens or 200, temperature)
+    chat(options.question, options.max_tokens, options.temperature)
     return None
 
 

@@ -9,15 +9,11 @@ from pathlib import Path
 
 from storylm.errors import CourseError
 from storylm.files import fingerprint, make_room, move_into_place
-from storylm.places import runs_trained_on
+from storylm.places import runs_trained_on, text_of
 from storylm.terminal import notice
 
 FROZEN = "FROZEN.txt"
 STAGES = ("stages/stories.json", "stages/tokenizer.json")
-
-
-def text_of(path: Path) -> str:
-    return path.read_text("utf-8", "replace") if path.is_file() else ""
 
 
 def frozen_files(data: Path) -> dict[str, str]:

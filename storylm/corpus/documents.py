@@ -10,6 +10,7 @@ from storylm.tokens.tokenizer import MARKER as MARKER
 LONGEST_DOCUMENT = 16_000_000  # characters: five copies of War and Peace
 PAGE = 1_500  # a book is cut into pieces of about this many characters
 BREAKS = ("\n\n", "\n", ". ", " ", "。")  # where to cut, best first
+OPENING_WORDS, OPENING_CHARACTERS = 3, 16  # at most: too few to give a passage away
 OUR_MARKER = re.compile(re.escape(MARKER))
 LINE_END, BLANK_LINE = re.compile("\n"), re.compile(r"\n\s*\n")
 # Thai, Lao, Tibetan, Burmese, Khmer, Japanese and Chinese put no spaces between words.
@@ -20,7 +21,7 @@ UNSPACED = re.compile(
 
 
 def is_unspaced(text: str) -> bool:
-    """Is most of it in such a script? One of their characters says as much as three letters."""
+    """Is the text mostly in a script without spaces? Such a character counts as three letters."""
     return 3 * len(UNSPACED.findall(text)) > sum(map(str.isalpha, UNSPACED.sub("", text)))
 
 
@@ -72,11 +73,8 @@ def pages(text: Iterable[str]) -> Iterator[str]:
         yield page
 
 
-OPENING_WORDS, OPENING_CHARACTERS = 3, 16  # at most: too few to give a passage away
-
-
 def start_of(document: str) -> str:
-    """Whole words where there are spaces, and at most half the text: the rest is the model's."""
+    """A document's first words, for use as a prompt. It is never more than half of the text."""
     start = document[: min(OPENING_CHARACTERS, (len(document) + 1) // 2) + 1]
     words = start.split(" ")
     return (

@@ -13,11 +13,12 @@ import numpy as np
 
 from storylm import files
 from storylm.corpus.building import FROZEN as FROZEN
-from storylm.corpus.building import building, frozen_files, text_of
+from storylm.corpus.building import building, frozen_files
 from storylm.corpus.documents import start_of
 from storylm.corpus.stories import SPLITS, Corpus, check_corpus, practice_notice, read_stories
 from storylm.errors import CourseError, command
 from storylm.fast.word_counts import ID_TYPE, WordCache, packed
+from storylm.places import text_of
 from storylm.sampling.settings import OPENINGS
 from storylm.tokens import tokenizer as bpe
 from storylm.tokens.tokenizer import END, Tokenizer, Tokens

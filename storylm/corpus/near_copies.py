@@ -98,7 +98,7 @@ def groups_of(listed: Numbers, count: int) -> Numbers:
 
 
 def held_back(remainders: Numbers, groups: Numbers, sizes: Numbers) -> NDArray[np.bool_]:
-    """Each group goes where its first document would, but a large one is needed for training."""
+    """Choose the validation documents. A group follows its first one, unless it is large."""
     total, sizes = sizes.sum(), np.bincount(groups, sizes)[groups]
     held: NDArray[np.bool_] = (remainders[groups] < VALIDATION_PERCENT) & (sizes <= total / 10)
     if not held.any() and groups.any():  # take the group that a larger percentage would take first

@@ -6,12 +6,12 @@ They are far easier than real stories, and their scores compare with nothing els
 
 import random
 import re
-import tomllib
 from collections.abc import Iterator, Sequence
-from pathlib import Path
+
+from storylm.places import read_toml
 
 STORIES = 8_000
-PARTS = tomllib.loads(Path(__file__).with_suffix(".toml").read_text("utf-8"))
+PARTS = read_toml("corpus/practice.toml")
 WORDS = {name: text.split() for name, text in (PARTS["words"] | PARTS["slots"]).items()}
 
 

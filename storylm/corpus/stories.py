@@ -17,6 +17,7 @@ from storylm.terminal import notice
 RECORD = "stages/stories.json"
 SPLITS = ("train", "val")
 Kind = Literal["tinystories", "practice", "files"]
+CORPUS_NAMES = {"tinystories": "TinyStories", "practice": "practice stories", "files": "your files"}
 
 
 @dataclass(frozen=True)
@@ -130,9 +131,6 @@ def check_corpus(data: Path) -> Corpus:
     check_unchanged(story_file(data, "train"), corpus.train.sha256, rebuild)
     check_unchanged(story_file(data, "val"), corpus.val.sha256, rebuild)
     return corpus
-
-
-CORPUS_NAMES = {"tinystories": "TinyStories", "practice": "practice stories", "files": "your files"}
 
 
 def practice_notice(source: str, data: Path) -> None:

@@ -23,6 +23,15 @@ from storylm.tokens.tokenizer import END, Tokens
 from storylm.training.batches import Ids
 
 ROUNDS = 3  # more finds the patterns more exactly, and trains no better
+Frequencies = NDArray[np.float64]
+TOKENS_READ = 1 << 22  # from the start of the text, so that a large one takes no longer
+DOUBT = 60  # a token must be seen about this often before its own followers are believed
+RARE = 4e-5  # a token less frequent than this says little more about its story
+COMMON = 1e-3  # and one more frequent than this belongs to every topic
+CONSTANT_SHARE = 0.15  # of an embedding's squared length; the model has no other bias
+NOISE = 0.1  # keeps tokens with equal counts apart
+LOOK_BACK = 1.5  # the size of that part of a query or key, beside a random part of about 0.6
+TOPIC_PULL = 0.25  # how strongly a topic in the residual stream favours its own tokens
 
 
 def count_cells(rows: Ids, columns: Ids, width: int) -> tuple[Ids, Ids, Ids]:
@@ -79,17 +88,6 @@ def truncated_svd(table: Sparse, guesses: Tensor) -> Tensor:
         guesses = orthonormalise(table.transposed @ (table @ guesses))
     patterns[:, : guesses.shape[1]] = guesses
     return patterns
-
-
-Frequencies = NDArray[np.float64]
-TOKENS_READ = 1 << 22  # from the start of the text, so that a large one takes no longer
-DOUBT = 60  # a token must be seen about this often before its own followers are believed
-RARE = 4e-5  # a token less frequent than this says little more about its story
-COMMON = 1e-3  # and one more frequent than this belongs to every topic
-CONSTANT_SHARE = 0.15  # of an embedding's squared length; the model has no other bias
-NOISE = 0.1  # keeps tokens with equal counts apart
-LOOK_BACK = 1.5  # the size of that part of a query or key, beside a random part of about 0.6
-TOPIC_PULL = 0.25  # how strongly a topic in the residual stream favours its own tokens
 
 
 def followers(ids: Ids, frequencies: Frequencies) -> Sparse:

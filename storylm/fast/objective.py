@@ -23,6 +23,9 @@ from storylm.tokens.tokenizer import Tokens
 from storylm.training.batches import Batch
 from storylm.training.recipe import Recipe
 
+Loss = Callable[[GPT, Batch], Tensor]
+TOKENS_COUNTED = 1 << 24  # plenty for knowing which tokens are common
+
 
 class StandIns(TorchFunctionMode):
     """Inside `with`, the recipe's quicker functions are called in place of PyTorch's."""
@@ -42,10 +45,6 @@ class StandIns(TorchFunctionMode):
 def halve_residual_stream(embedding: nn.Module, ids: object, hidden: Tensor) -> Tensor:
     """A hook for the embedding. Under autocast, every block then has half the bytes to move."""
     return hidden.bfloat16() if torch.is_autocast_enabled(hidden.device.type) else hidden
-
-
-Loss = Callable[[GPT, Batch], Tensor]
-TOKENS_COUNTED = 1 << 24  # plenty for knowing which tokens are common
 
 
 class Objective(nn.Module):

@@ -20,6 +20,8 @@ from storylm.sampling.settings import Knobs, Sampler
 from storylm.sampling.stories import Story
 from storylm.terminal import console, line, notice, say
 
+MARK = "bold green"
+
 
 def require_tuned(run: Run) -> Run:
     if run.record.tuning is None:
@@ -55,7 +57,7 @@ def ask_command(run: Run) -> str:
     with contextlib.suppress(CourseError):
         if tuned_run(None).folder.resolve() == run.folder.resolve():
             return command("ask", EXAMPLES[0])
-    return command("ask", EXAMPLES[0], "--run", run.folder)
+    return command("ask", EXAMPLES[0], run=run.folder)
 
 
 def checked_request(trained: Trained, request: str) -> list[int]:
@@ -86,9 +88,6 @@ def answer(trained: Trained, requests: Sequence[str], sampler: Sampler) -> Itera
     require_tuned(trained.run)
     ids = [checked_request(trained, request) for request in requests]
     return write_stories(trained.model, trained.tokenizer, requests, sampler, ids)
-
-
-MARK = "bold green"
 
 
 def type_marked(typewriter: Typewriter, text: str, words: Sequence[str]) -> None:

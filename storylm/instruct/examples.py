@@ -177,7 +177,7 @@ def packed_window(
     while len(ids) < length:
         example = make_example(lexicon, tuning, generator)
         more_ids, more_weights = encode_example(example, lexicon.tokenizer, tuning)
-        shared = int(ids[-1:] == [END])  # one marker ends a story and opens the next request
+        shared = 1 if ids[-1:] == [END] else 0  # one marker ends a story and opens the next request
         ids += more_ids[shared:]
         weights += more_weights[shared:]
     return ids[:length], weights[:length]

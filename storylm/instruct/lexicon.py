@@ -5,13 +5,12 @@ import functools
 import itertools
 import random
 import re
-import tomllib
 import zlib
 from collections import Counter, defaultdict
 from collections.abc import Sequence
-from pathlib import Path
 
 from storylm.instruct.wordings import HELD_OUT, WORD, WORDING_WORDS, words_in, words_of
+from storylm.places import read_toml
 from storylm.tokens.tokenizer import Tokenizer
 
 COMMONEST = 0.2  # nobody needs to ask for a word that is in more of the stories than this
@@ -22,8 +21,7 @@ FEWEST_IN_A_FRAME = 8
 NOUN_SHARE = 0.15  # of its uses, a word that names a thing follows "the"
 PIECE = re.compile(rf"{WORD.pattern}|\S")  # a word, or a mark
 INTRODUCTION = re.compile(rf"\b(?:named|called) ({WORD.pattern})")
-NAMES_BY_LANGUAGE = tomllib.loads(Path(__file__).with_name("given_names.toml").read_text("utf-8"))
-GIVEN_NAMES = dict.fromkeys(" ".join(NAMES_BY_LANGUAGE.values()).split())
+GIVEN_NAMES = dict.fromkeys(" ".join(read_toml("instruct/given_names.toml").values()).split())
 RESERVED = WORDING_WORDS | words_in(HELD_OUT)  # never asked for in training
 
 
@@ -34,7 +32,7 @@ def is_held_out(word: str) -> bool:
 
 @functools.cache
 def name_lottery() -> tuple[list[str], list[float]]:
-    """The names for training, and their tickets. One with a rare letter, such as "ë", has more."""
+    """The training names, and cumulative weights that favour rare letters such as "ë"."""
     names = [name for name in GIVEN_NAMES if not is_held_out(name)]
     letters = Counter("".join(names))
     tickets = ((min(letters[letter] for letter in name) + 5) ** -0.7 for name in names)
@@ -90,7 +88,7 @@ class Lexicon:
         return fewer
 
     def share(self, word: str) -> float:
-        """Of the stories, that hold this word."""
+        """The share of the stories that hold this word."""
         return self.counts[word.lower()] / self.counted
 
     def hero(self, story: str) -> str:

@@ -15,11 +15,10 @@ from storylm.instruct.examples import WORD_COUNTS, Example, up_to_a_space
 from storylm.instruct.lexicon import Lexicon, first_uses, is_held_out
 from storylm.instruct.wordings import held_out_request, word_request, words_of
 from storylm.lab.writing import Typewriter
-from storylm.runs.loading import Trained
+from storylm.runs.loading import Trained, score_on
 from storylm.sampling.repetition import repetition
 from storylm.terminal import line, pieces, progress_bar, say, table
 from storylm.tokens.tokenizer import Tokenizer
-from storylm.training.evaluation import evaluate
 
 RAREST, COMMONEST = 0.002, 0.04  # a requested word is in this share of the training stories
 COMMON_NAMES = 20
@@ -27,6 +26,8 @@ AT_ONCE = 50
 KINDS = ("as in training", "unseen wordings", "unseen words", "unseen names", "accents", "no bonus")
 TRAINED, WORDINGS, WORDS, NAMES, ACCENTS, NO_BONUS = KINDS
 NAME_TOKENS = 60  # are written for a request that has only a name
+SHOWN_CHARACTERS, SHOWN_RUNS, SHOWN_PIECES = 400, 6, 30
+VALIDATION_STORIES = 5000  # are plenty to make requests from
 
 
 @dataclass(frozen=True)
@@ -47,7 +48,7 @@ class Followed:
 
 
 def make_requests(lexicon: Lexicon, stories: Sequence[str], kind: str, count: int) -> list[Request]:
-    """The next two kinds differ from the first in one way. The last three ask only for a name."""
+    """Make requests of one of the `KINDS`. The three kinds that test names ask for no words."""
     generator = random.Random(kind)
     if kind in (NAMES, ACCENTS, NO_BONUS):
         names = [name for name in lexicon.unseen_names if kind != ACCENTS or not name.isascii()]
@@ -98,8 +99,10 @@ def judge(requests: Sequence[Request], stories: Sequence[str]) -> Followed:
     )
 
 
-SHOWN_CHARACTERS, SHOWN_RUNS, SHOWN_PIECES = 400, 6, 30
-VALIDATION_STORIES = 5000  # are plenty to make requests from
+def measure(trained: Trained, sets: dict[str, list[Request]]) -> dict[str, Followed]:
+    """How well the model follows each kind of request."""
+    kinds = progress_bar(iterable=sets, unit=" kinds of request")
+    return {kind: judge(sets[kind], [*write_answers(trained, sets[kind], kind)]) for kind in kinds}
 
 
 def show_example(example: Example) -> None:
@@ -109,7 +112,7 @@ def show_example(example: Example) -> None:
     line(" ..." if start != example.story else "" if example.whole else " [cut here]", "dim")
 
 
-def show_weights(tokenizer: Tokenizer, ids: Sequence[int], weights: Sequence[float]) -> None:
+def show_multipliers(tokenizer: Tokenizer, ids: Sequence[int], weights: Sequence[float]) -> None:
     """A row for each stretch of tokens that count alike."""
     rows = []
     spelled = zip(pieces(tokenizer, ids), weights, strict=True)
@@ -154,20 +157,12 @@ def show_following(
         f"three words. An unseen name is asked for alone, and must come within {NAME_TOKENS} "
         "tokens. Each request gets one story, with the usual sampling."
     )
-    results = {}
-    with progress_bar(total=len(models) * len(sets) * count, unit=" stories") as bar:
-        for (when, trained), (kind, requests) in itertools.product(models.items(), sets.items()):
-            written = []
-            for story in write_answers(trained, requests, kind):
-                written.append(story)
-                bar.update()
-            results[when, kind] = judge(requests, written)
+    results = [measure(trained, sets) for trained in models.values()]
     rows = [
-        (label, *(cell(results[when, kind]) if kind in sets else "-" for when in models))
+        (label, *(cell(result[kind]) if kind in sets else "-" for result in results))
         for label, kind, cell in ROWS
     ]
-    tokens, text_bytes = frozen.tokens("val"), frozen.corpus.val.bytes
-    scores = (evaluate(trained.model, tokens, text_bytes) for trained in models.values())
+    scores = (score_on(trained.model, frozen) for trained in models.values())
     rows.append(("bits per byte on plain stories", *(f"{s.bits_per_byte:.3f}" for s in scores)))
     table(("", *models), rows)
     say(

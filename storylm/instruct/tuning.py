@@ -2,7 +2,6 @@
 
 import dataclasses
 import functools
-import itertools
 from pathlib import Path
 
 from storylm.corpus.frozen import Frozen, check_frozen
@@ -12,6 +11,7 @@ from storylm.files import validated
 from storylm.instruct.chat import grow_tables
 from storylm.instruct.examples import NAIVE, Tuning, tuning_batch
 from storylm.instruct.lexicon import Lexicon
+from storylm.places import is_run
 from storylm.runs.draft import START_DATA, Draft, draft_like, load_source
 from storylm.runs.folder import Run, open_run
 from storylm.runs.plan import MOST_EPOCHS, RecipeOptions, RunOptions
@@ -21,27 +21,25 @@ from storylm.training.recipe import Recipe, sized
 from storylm.training.simple import batches_of_run, simple_stories
 
 MOST_CHARACTERS = 20_000_000  # of the training text are read: more than a tuning gets through
+STEPS, BATCH = 1000, 12
+RATE = 0.4  # of the usual learning rate
+SHORTEST_CONTEXT = 128
+FEWEST_WORDS = 20
 
 
 @functools.lru_cache(maxsize=1)
 def read_lexicon(data: Path, tokenizer: bytes, train_sha256: str) -> Lexicon:
     """The fingerprint is only there to tell the cache when the stories have changed."""
-    stories, sizes = itertools.tee(read_stories(data, "train"))
-    ends = itertools.accumulate(map(len, sizes), initial=0)
-    kept = itertools.takewhile(
-        lambda pair: pair[0] < MOST_CHARACTERS, zip(ends, stories, strict=False)
-    )
-    return Lexicon([story for _, story in kept], with_roles(Tokenizer(tokenizer)))
+    stories, characters = [], 0
+    for story in read_stories(data, "train"):
+        stories.append(story)
+        if (characters := characters + len(story)) >= MOST_CHARACTERS:
+            break
+    return Lexicon(stories, with_roles(Tokenizer(tokenizer)))
 
 
 def lexicon_of(frozen: Frozen) -> Lexicon:
     return read_lexicon(frozen.folder, frozen.tokenizer.saved, frozen.corpus.train.sha256)
-
-
-STEPS, BATCH = 1000, 12
-RATE = 0.4  # of the usual learning rate
-SHORTEST_CONTEXT = 128
-FEWEST_WORDS = 20
 
 
 def tuning_recipe(source: Recipe, steps: int, seed: int) -> Recipe:
@@ -104,9 +102,9 @@ def check_can_tune(source: Run, frozen: Frozen) -> None:
         )
     if len(lexicon_of(frozen).trainable) < FEWEST_WORDS:
         raise CourseError(
-            "A request asks for words that only some documents use, and "
-            f"{frozen.folder} has fewer than {FEWEST_WORDS} of those.\n"
-            "Day 6 needs many documents, with spaces between their words. Choose a model of "
+            f"Day 6 builds its requests from uncommon words, and {frozen.folder} has fewer than "
+            f"{FEWEST_WORDS}.\n"
+            "It needs many documents, with spaces between their words. Choose a model of "
             "stories with --init-from."
         )
 
@@ -117,7 +115,7 @@ def draft_tuning(asked: RecipeOptions, options: RunOptions, naive: bool) -> Draf
     A tuned run that --run names needs no other option, and its source may be gone.
     """
     folder = options.folder
-    named = open_run(folder) if folder and (folder / "run.json").exists() else None
+    named = open_run(folder) if folder and is_run(folder) else None
     if named and not named.record.tuning:
         raise CourseError(
             f"--run names the folder for the tuned copy, and {named.folder} holds an untuned run.\n"

@@ -3,13 +3,13 @@
 import itertools
 import random
 import re
-import tomllib
 from collections.abc import Callable, Sequence
-from pathlib import Path
+
+from storylm.places import read_toml
 
 Filler = Callable[[random.Random, bool], str]  # gives a word, with a capital or without
 
-TEXTS: dict[str, str] = tomllib.loads(Path(__file__).with_suffix(".toml").read_text("utf-8"))
+TEXTS: dict[str, str] = read_toml("instruct/wordings.toml")
 PARTS = {name: [option.strip() for option in text.split("|")] for name, text in TEXTS.items()}
 HELD_OUT, NEVER_ASKED = PARTS.pop("held_out"), PARTS.pop("never_asked")[0].split()
 ENDINGS = (".", ".", ".", "", "", "", "!", "?", ", please.", ", thanks.", ". Thank you!")
@@ -20,8 +20,6 @@ EXAMPLES = (
     "I want a story with a robot and a pumpkin in it",
 )
 OWN_WORD = re.compile(r"(?<!{)\b[A-Za-z]+")  # of a wording, and not one of its blanks
-
-
 WORD = re.compile(r"[^\W\d_]+")  # a run of letters
 
 

@@ -7,6 +7,7 @@ from collections.abc import Sequence
 from pathlib import Path
 
 from storylm.corpus.documents import is_unspaced
+from storylm.runs.folder import Run
 from storylm.runs.loading import Trained
 from storylm.sampling.repetition import repetition, sameness
 from storylm.sampling.settings import Sampler
@@ -55,6 +56,17 @@ def longest_copied(story: str, corpus: Path) -> str:
     return best
 
 
+def samplers_beside(sampler: Sampler, run: Run) -> dict[str, Sampler]:
+    """Some to compare the learner's with. They have the same seed and length."""
+    usual = run.sampler(seed=sampler.seed, max_tokens=sampler.max_tokens)
+    bare = dataclasses.replace(usual, repeat_penalty=0, word_penalty=0, name_bonus=0)
+    samplers = {"the defaults": usual}
+    for temperature in (0, usual.temperature, 1):
+        name = f"temperature {temperature}, no penalties"
+        samplers[name] = dataclasses.replace(bare, temperature=temperature)
+    return samplers if sampler in samplers.values() else samplers | {"your options": sampler}
+
+
 def show_copied(story: Story, corpus: Path) -> None:
     if not story.text.strip():
         return  # it ended the story at once
@@ -63,8 +75,8 @@ def show_copied(story: Story, corpus: Path) -> None:
     copied, total = (len(re.findall(pattern, text)) for text in (passage, story.text))
     line()
     say(
-        f"Did it copy? At most {copied} of its {total} {unit} in a "
-        f'row stand in the training text: "{one_line(passage)}"',
+        f"Did it copy? The longest match with the training text is {copied} of its {total} {unit}: "
+        f'"{one_line(passage)}"',
         "dim",
     )
 
@@ -72,25 +84,15 @@ def show_copied(story: Story, corpus: Path) -> None:
 def show_repetition(
     trained: Trained, prompts: Sequence[str], sampler: Sampler, data: Path | None
 ) -> None:
-    """The same prompts and seed under several samplers, the learner's own among them."""
-
-    def row(name: str, stories: list[str]) -> tuple[str, ...]:
-        return name, f"{len(stories):,}", f"{repetition(stories):.1%}", f"{sameness(stories):.0%}"
-
-    usual = trained.run.sampler(seed=sampler.seed, max_tokens=sampler.max_tokens)
-    bare = dataclasses.replace(usual, repeat_penalty=0, word_penalty=0, name_bonus=0)
-    samplers = {"the defaults": usual}
-    for temperature in (0, usual.temperature, 1):
-        name = f"temperature {temperature}, no penalties"
-        samplers[name] = dataclasses.replace(bare, temperature=temperature)
-    if sampler not in samplers.values():
-        samplers["your options"] = sampler
-    real = trained.run.frozen_data(data).first_stories(len(prompts))
+    texts = {"the validation stories": trained.run.frozen_data(data).first_stories(len(prompts))}
     heading("Does it repeat itself?")
-    rows = [row("the validation stories", real)]
-    for name, knobs in progress_bar(iterable=samplers.items(), unit="sampler"):
-        stories = trained.stories(prompts, knobs)
-        rows.append(row(name, [story.text for story in stories]))
+    samplers = samplers_beside(sampler, trained.run)
+    for name in progress_bar(iterable=samplers, unit="sampler"):
+        texts[name] = [story.text for story in trained.stories(prompts, samplers[name])]
+    rows = [
+        (name, f"{len(stories):,}", f"{repetition(stories):.1%}", f"{sameness(stories):.0%}")
+        for name, stories in texts.items()
+    ]
     table(("", "stories", "repeats", "shared"), rows)
     say(
         "Of all the four-word phrases, repeats are those that stood earlier in their own story. "

@@ -43,7 +43,7 @@ class SeedResult:
 
 @dataclass
 class Setting:
-    """With a diverged run it has no mean: the others would be only its lucky ones."""
+    """One setting's results. If a seed diverged there is no mean, as the rest would flatter it."""
 
     name: str
     parameters: int
@@ -232,7 +232,7 @@ def of_other_code(drafts: Sequence[Draft]) -> list[Setting]:
 def run_experiment(
     loop: Loop, settings: dict[str, RecipeOptions], seeds: int, options: RunOptions
 ) -> Comparison:
-    """A lone setting is today's code, which is compared with the runs of other code."""
+    """With only one setting, compare today's code with the runs of other versions of it."""
     frozen = check_frozen(options.data or DEFAULT_DATA)
     session = Session.begin(loop, options, quiet=True)
     usual = untimed_preset(next(iter(settings.values())), frozen, session.hardware.device)

@@ -100,7 +100,7 @@ def quick_loss(model: nn.Module, tokens: Tensor, seed: int) -> Callable[[Batch, 
 
 
 @dataclass(frozen=True)
-class Row:
+class RungResult:
     rung: str
     steps: int
     loss: float
@@ -158,16 +158,16 @@ class Ladder:
         return losses
 
     @torch.no_grad()
-    def row(self, rung: str, model: nn.Module) -> Row:
+    def row(self, rung: str, model: nn.Module) -> RungResult:
         """Score a trained model, and have it write. Every rung gets the same random draws."""
         loss = self.code.validation_loss(model.eval(), torch.tensor(self.held_back), self.window)
         if not math.isfinite(loss):
             raise CourseError("The loss stopped being a number.\nA lower --lr takes smaller steps.")
         torch.manual_seed(self.seed)
         ids = self.code.generate(model, [END], WRITTEN, 0.7, CONTEXT)
-        return Row(rung, self.steps, loss, " ".join(self.tokenizer.decode(ids[1:]).split()))
+        return RungResult(rung, self.steps, loss, " ".join(self.tokenizer.decode(ids[1:]).split()))
 
-    def show(self, rows: Iterable[Row]) -> None:
+    def show(self, rows: Iterable[RungResult]) -> None:
         cells = [
             ("(guessing)", f"{math.log(self.tokenizer.size):.2f}", ""),
             ("(counting)", f"{self.counted:.2f}", ""),

@@ -20,21 +20,23 @@ from storylm.training.recipe import TRICKS, Recipe, sized
 
 Settings = dict[str, str | int | float | bool | None]
 SHORT_HASH = 6
+MOST_CURVES = 5  # the best runs, and the current one besides
+ALWAYS_NAMED = ("corpus", "size", "batch", "steps", "lr", "seed", *TRICKS)
 
 
 def recipe_settings(recipe: Recipe) -> Settings:
-    """What follows from the size is left out, unless this recipe departs from it."""
-    tuned = sized(recipe.layers, recipe.width, recipe.batch, recipe.steps, recipe.context)
+    """The settings to list. Minor ones are left out if they are the defaults for this size."""
+    usual = sized(recipe.layers, recipe.width, recipe.batch, recipe.steps, recipe.context)
     size = f"{recipe.layers}x{recipe.width}"
     settings: Settings = {"size": size, "head-width": recipe.head_width}
     for name in ("context", "batch", "steps", "lr", "seed"):
         settings[name] = getattr(recipe, name)
-    expected = tuned
+    expected = usual
     for trick, changes in TRICKS.items():
         settings[trick] = trick in tricks_on(recipe)
         expected = expected if settings[trick] else dataclasses.replace(expected, **changes)
     for name, value in vars(recipe).items():
-        if value not in (getattr(tuned, name), getattr(expected, name)):
+        if value not in (getattr(usual, name), getattr(expected, name)):
             settings.setdefault(name.replace("_", "-"), value)
     return settings
 
@@ -156,10 +158,6 @@ def list_runs() -> Listing:
         runs.append(listed)
     runs.sort(key=lambda run: math.inf if run.bits_per_byte is None else run.bits_per_byte)
     return Listing(runs, differing([run.settings for run in runs]), damaged)
-
-
-MOST_CURVES = 5  # the best runs, and the current one besides
-ALWAYS_NAMED = ("corpus", "size", "batch", "steps", "lr", "seed", *TRICKS)
 
 
 def has_runs(listing: Listing) -> bool:

@@ -17,7 +17,7 @@ from torch.nn import functional
 from storylm.corpus.download import hub_file
 from storylm.corpus.reader import Reader, show_account
 from storylm.errors import CourseError, command, first_sentence
-from storylm.places import RUNS, named_run
+from storylm.places import RUNS, is_run, named_run
 from storylm.runs.folder import Run, open_run
 from storylm.runs.loading import Trained, load_trained, require_todays_model
 from storylm.sampling.scoring import logits_along, score_text
@@ -68,7 +68,7 @@ def load_from_hub(name: str) -> tuple[Any, Any]:
             hub_file(name, "config.json")  # fails fast, and says why
     except CourseError as error:
         raise CourseError(
-            f"{name} is not a run here, nor a hub model that can be had: {error}.\n"
+            f"{name} is not a run here, and it could not be loaded from the hub: {error}.\n"
             "Check the name. To list your runs",
             fix=command("runs"),
         ) from None
@@ -135,7 +135,7 @@ class HubScorer:
 
     @torch.inference_mode()
     def bits(self, tokens: list[int]) -> float:
-        """The start token comes first, or the text's own first token would go free."""
+        """Put the start token first, so that the text's own first token is scored too."""
         ids, nats, done = torch.tensor([self.start, *tokens]), 0.0, 1
         for logits in logits_along(self.window_logits, ids[:-1], self.context):
             targets, done = ids[done : done + len(logits)], done + len(logits)
@@ -172,6 +172,17 @@ class Scores:
 
     bytes: int
     models: list[ModelScore]
+
+
+def run_or_hub_name(name: str) -> Run | str:
+    folder = named_run(name)
+    is_meant_as_run = folder.parent == RUNS or is_run(folder)
+    if not is_meant_as_run and folder.exists() and not (folder / "config.json").is_file():
+        raise CourseError(
+            f"{name} is neither a run's folder nor a folder that transformers saved.\n"
+            "Give one of those, or a hub model such as distilbert/distilgpt2."
+        )
+    return open_run(folder) if is_meant_as_run else name
 
 
 def score_models(
@@ -227,17 +238,6 @@ def show_model_scores(scores: Scores) -> None:
         table(("sentence", *(f"model {number}" for number in numbers)), by_sentence)
     star = ", and * marks the lowest" if len(models) > 1 else ""
     say(f"Over {scores.bytes:,} bytes. Lower is less surprised{star}.", "dim")
-
-
-def run_or_hub_name(name: str) -> Run | str:
-    folder = named_run(name)
-    is_meant_as_run = folder.parent == RUNS or (folder / "run.json").exists()
-    if not is_meant_as_run and folder.exists() and not (folder / "config.json").is_file():
-        raise CourseError(
-            f"{name} is neither a run's folder nor a folder that transformers saved.\n"
-            "Give one of those, or a hub model such as distilbert/distilgpt2."
-        )
-    return open_run(folder) if is_meant_as_run else name
 
 
 def point_to_score_file(sentences: Sequence[str], *more: object) -> None:

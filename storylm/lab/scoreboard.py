@@ -2,7 +2,7 @@
 
 import itertools
 import math
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from typing import Any
 
@@ -15,10 +15,24 @@ from storylm.corpus.frozen import CHUNK, Frozen
 from storylm.corpus.stories import CORPUS_NAMES
 from storylm.model.gpt import GPT
 from storylm.runs.folder import Row, is_broken
+from storylm.runs.loading import Trained, score_on
 from storylm.terminal import line, notice, plot, say, table
 from storylm.tokens.tokenizer import END, Tokenizer, Tokens
 from storylm.training.batches import Ids
 from storylm.training.evaluation import Score
+
+SCORE_HEADERS = ("model", "loss", "perplexity", "bits per byte")
+PROBE_HEADERS = ("probe", "pairs", "unigram", "bigram", "your model")
+
+# The probe is made of minimal pairs, which come in twins. Both twins offer the same two endings,
+# and each ending is right once: "The dog" takes "was", and "The dogs" takes "were". So a model that
+# ignores the opening, and goes by how common the words are, gets exactly half.
+GIRLS = ("Lily", "Sue", "Mia", "Anna", "Lucy")
+BOYS = ("Tom", "Tim", "Ben", "Max", "Sam")
+ANIMALS = ("dog", "cat", "bird", "frog", "duck", "bear", "pig", "cow", "rabbit", "lion")
+THINGS = ("ball", "hat", "kite", "book", "cup", "doll", "drum", "key", "coat", "shoe")
+
+Text = tuple[list[int], list[int]]  # an opening's ids, and an ending's
 
 
 def neighbours(tokens: Tokens) -> Iterator[tuple[Ids, Ids]]:
@@ -69,7 +83,74 @@ def baseline_scores(frozen: Frozen, counts: Counts | None = None) -> dict[str, S
     return {name: Score(loss, predicted, frozen.corpus.val.bytes) for name, loss in losses.items()}
 
 
-SCORE_HEADERS = ("model", "loss", "perplexity", "bits per byte")
+@dataclass(frozen=True)
+class MinimalPair:
+    kind: str
+    opening: str
+    right: str
+    wrong: str
+
+
+def twins(kind: str, openings: list[str], endings: tuple[str, str]) -> Iterator[MinimalPair]:
+    yield MinimalPair(kind, openings[0], f" {endings[0]}", f" {endings[1]}")
+    yield MinimalPair(kind, openings[1], f" {endings[1]}", f" {endings[0]}")
+
+
+def minimal_pairs() -> Iterator[MinimalPair]:
+    for animal, place in itertools.product(ANIMALS, ("", " in the park")):
+        for start, verbs in (("One day, the", ("was", "were")), ('"Look! The', ("is", "are"))):
+            yield from twins("agreement", [f"{start} {animal}{s}{place}" for s in ("", "s")], verbs)
+    starts = ("One day, {} went to the park.", "{} had a big box.", "{} was sad.", "{} ran home.")
+    for names, start in itertools.product(zip(GIRLS, BOYS, strict=True), starts):
+        for rest, pronouns in (("", ("She", "He")), (" It was late, so", ("she", "he"))):
+            yield from twins("pronouns", [start.format(name) + rest for name in names], pronouns)
+    for child, pronoun, group in (("girl", "She", GIRLS), ("boy", "He", BOYS)):
+        start = f"Once upon a time, there was a little {child} named {{}}."
+        for names in itertools.combinations(group, 2):
+            for rest in (f" {pronoun} had a red ball.\nOne sunny day,", " It was cold.\nThen"):
+                yield from twins("recalling a name", [start.format(n) + rest for n in names], names)
+    for things in itertools.combinations(THINGS, 2):
+        story = "Tom had a new {}. He loved it very much.\nOne day, he went to the park with his"
+        yield from twins("recalling an object", [story.format(thing) for thing in things], things)
+
+
+@torch.no_grad()
+def model_scores(model: GPT, texts: list[Text]) -> Iterator[float]:
+    """The log of each ending's probability."""
+    rows = [torch.tensor(a + b)[-model.config.context :] for a, b in texts]
+    ids = pad_sequence(rows, batch_first=True).to(model.device)  # on the right: nothing sees it
+    outputs = (logits for few in ids.split(16) for logits in model(few))
+    for output, row, (_, ending) in zip(outputs, rows, texts, strict=True):
+        logits = output[: len(row) - 1][-len(ending) :]
+        yield float(logits.log_softmax(-1)[range(len(ending)), ending].sum())
+
+
+def share_right(scores: Iterable[float]) -> float:
+    """Right and wrong endings take turns in `scores`. A tie counts as half."""
+    right, wrong = np.fromiter(scores, float).reshape(-1, 2).T
+    return float((np.sign(right - wrong) + 1).mean() / 2)
+
+
+def run_probe(model: GPT, tokenizer: Tokenizer, counts: Counts) -> Iterator[tuple[str, ...]]:
+    """A row under `PROBE_HEADERS` for each kind of pair."""
+    for kind, group in itertools.groupby(minimal_pairs(), lambda pair: pair.kind):
+        texts = [
+            ([END, *tokenizer.encode(pair.opening)], tokenizer.encode(ending))
+            for pair in group
+            for ending in (pair.right, pair.wrong)
+        ]
+        unigram = (np.log(counts.unigram[ending]).sum() for _, ending in texts)
+        rows = (np.array(opening[-1:] + ending) for opening, ending in texts)
+        bigram = (np.log(counts.bigram(ids[:-1], ids[1:])).sum() for ids in rows)
+        shares = map(share_right, (unigram, bigram, model_scores(model, texts)))
+        yield kind, str(len(texts) // 2), *(f"{share:.0%}" for share in shares)
+
+
+def assess(trained: Trained, frozen: Frozen) -> tuple[dict[str, Score], list[tuple[str, ...]]]:
+    """The scores and the probe's rows. The probe is in English, so own text gets none."""
+    model, counts = trained.model, Counts(frozen.tokens("train"), frozen.tokenizer.size)
+    scores = baseline_scores(frozen, counts) | {"your model": score_on(model, frozen)}
+    return scores, [] if trained.run.on_own_text else [*run_probe(model, trained.tokenizer, counts)]
 
 
 def score_rows(scores: dict[str, Score]) -> list[tuple[str, ...]]:
@@ -108,98 +189,3 @@ def loss_curve(rows: Sequence[Row]) -> None:
         "validation": [(row.step, row.val_loss) for row in rows if row.step and row.val_loss],
     }
     plot(curves, "step", "Loss", markers=".O")
-
-
-# The probe is made of minimal pairs, which come in twins. Both twins offer the same two endings,
-# and each ending is right once: "The dog" takes "was", and "The dogs" takes "were". So a model that
-# ignores the opening, and goes by how common the words are, gets exactly half.
-GIRLS = ("Lily", "Sue", "Mia", "Anna", "Lucy")
-BOYS = ("Tom", "Tim", "Ben", "Max", "Sam")
-ANIMALS = ("dog", "cat", "bird", "frog", "duck", "bear", "pig", "cow", "rabbit", "lion")
-THINGS = ("ball", "hat", "kite", "book", "cup", "doll", "drum", "key", "coat", "shoe")
-
-Text = tuple[list[int], list[int]]  # an opening's ids, and an ending's
-EndingScorer = Callable[[list[Text]], list[float]]  # the log of each ending's probability
-
-
-@dataclass(frozen=True)
-class MinimalPair:
-    kind: str
-    opening: str
-    right: str
-    wrong: str
-
-
-def twins(kind: str, openings: list[str], endings: tuple[str, str]) -> Iterator[MinimalPair]:
-    yield MinimalPair(kind, openings[0], f" {endings[0]}", f" {endings[1]}")
-    yield MinimalPair(kind, openings[1], f" {endings[1]}", f" {endings[0]}")
-
-
-def minimal_pairs() -> Iterator[MinimalPair]:
-    for animal, place in itertools.product(ANIMALS, ("", " in the park")):
-        for start, verbs in (("One day, the", ("was", "were")), ('"Look! The', ("is", "are"))):
-            yield from twins("agreement", [f"{start} {animal}{s}{place}" for s in ("", "s")], verbs)
-    starts = ("One day, {} went to the park.", "{} had a big box.", "{} was sad.", "{} ran home.")
-    for names, start in itertools.product(zip(GIRLS, BOYS, strict=True), starts):
-        for rest, pronouns in (("", ("She", "He")), (" It was late, so", ("she", "he"))):
-            yield from twins("pronouns", [start.format(name) + rest for name in names], pronouns)
-    for child, pronoun, group in (("girl", "She", GIRLS), ("boy", "He", BOYS)):
-        start = f"Once upon a time, there was a little {child} named {{}}."
-        for names in itertools.combinations(group, 2):
-            for rest in (f" {pronoun} had a red ball.\nOne sunny day,", " It was cold.\nThen"):
-                yield from twins("recalling a name", [start.format(n) + rest for n in names], names)
-    for things in itertools.combinations(THINGS, 2):
-        story = "Tom had a new {}. He loved it very much.\nOne day, he went to the park with his"
-        yield from twins("recalling an object", [story.format(thing) for thing in things], things)
-
-
-def model_scorer(model: GPT) -> EndingScorer:
-    @torch.no_grad()
-    def score(texts: list[Text]) -> list[float]:
-        rows = [torch.tensor(a + b)[-model.config.context :] for a, b in texts]
-        ids = pad_sequence(rows, batch_first=True).to(model.device)  # on the right: nothing sees it
-        outputs = (logits for few in ids.split(16) for logits in model(few))
-        totals = []
-        for output, row, (_, ending) in zip(outputs, rows, texts, strict=True):
-            logits = output[: len(row) - 1][-len(ending) :]
-            totals.append(float(logits.log_softmax(-1)[range(len(ending)), ending].sum()))
-        return totals
-
-    return score
-
-
-def counting_scorers(counts: Counts) -> dict[str, EndingScorer]:
-    def unigram(texts: list[Text]) -> list[float]:
-        return [float(np.log(counts.unigram[ending]).sum()) for _, ending in texts]
-
-    def bigram(texts: list[Text]) -> list[float]:
-        rows = (np.array(opening[-1:] + ending) for opening, ending in texts)
-        return [float(np.log(counts.bigram(ids[:-1], ids[1:])).sum()) for ids in rows]
-
-    return {"unigram": unigram, "bigram": bigram}
-
-
-def run_probe(model: GPT, tokenizer: Tokenizer, counts: Counts) -> dict[str, dict[str, float]]:
-    """For each kind: how many pairs, and each scorer's share of them. A tie counts as half."""
-    scorers = counting_scorers(counts) | {"your model": model_scorer(model)}
-    results = {}
-    for kind, group in itertools.groupby(minimal_pairs(), lambda pair: pair.kind):
-        texts = [
-            ([END, *tokenizer.encode(pair.opening)], tokenizer.encode(ending))
-            for pair in group
-            for ending in (pair.right, pair.wrong)
-        ]
-        results[kind] = {"pairs": len(texts) / 2}
-        for name, score in scorers.items():
-            scores = np.array(score(texts))
-            results[kind][name] = float((np.sign(scores[0::2] - scores[1::2]) + 1).mean() / 2)
-    return results
-
-
-def probe_table(results: dict[str, dict[str, float]]) -> tuple[list[str], list[list[str]]]:
-    """The headers and the rows."""
-    scorers = ("unigram", "bigram", "your model")
-    return ["probe", "pairs", *scorers], [
-        [kind, f"{row['pairs']:.0f}", *(f"{row[name]:.0%}" for name in scorers)]
-        for kind, row in results.items()
-    ]

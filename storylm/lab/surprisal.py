@@ -24,6 +24,19 @@ def level(bits: float) -> int:
     return next(number for number, (limit, _) in enumerate(LEVELS) if bits < limit)
 
 
+def stages_of(logits: Logits, moved: Logits, sampler: Sampler) -> dict[str, tuple[Logits, Sampler]]:
+    """The model's own probabilities, and then one more knob at a time, in the order they act."""
+    stage = Sampler(temperature=1, top_k=0, top_p=1)
+    stages = {"model": (logits, stage)}
+    if (moved != logits).any():
+        stages["penalties"] = moved, stage
+    for knob in ("temperature", "top_k", "top_p", "min_p"):
+        if (value := getattr(sampler, knob)) or knob != "min_p":
+            stage = dataclasses.replace(stage, **{knob: value})
+            stages[f"{knob.replace('_', '-')}\n{value:g}"] = moved, stage
+    return stages
+
+
 def show_scores(trained: Trained, sentences: Sequence[str]) -> None:
     if not sentences or not all(sentences):
         raise CourseError(
@@ -53,19 +66,6 @@ def show_scores(trained: Trained, sentences: Sequence[str]) -> None:
         "A bit halves the probability. ! marks 5 bits or more (under 1 in 32), and !! 9 or more.",
         "dim",
     )
-
-
-def stages_of(logits: Logits, moved: Logits, sampler: Sampler) -> dict[str, tuple[Logits, Sampler]]:
-    """The model's own probabilities, and then one more knob at a time, in the order they act."""
-    stage = Sampler(temperature=1, top_k=0, top_p=1)
-    stages = {"model": (logits, stage)}
-    if (moved != logits).any():
-        stages["penalties"] = moved, stage
-    for knob in ("temperature", "top_k", "top_p", "min_p"):
-        if (value := getattr(sampler, knob)) or knob != "min_p":
-            stage = dataclasses.replace(stage, **{knob: value})
-            stages[f"{knob.replace('_', '-')}\n{value:g}"] = moved, stage
-    return stages
 
 
 def show_odds(trained: Trained, prompt: str, sampler: Sampler) -> None:

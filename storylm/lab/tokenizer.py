@@ -3,9 +3,8 @@
 import itertools
 import json
 import re
-import tomllib
 import unicodedata
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -19,6 +18,7 @@ from storylm.corpus.stories import read_stories
 from storylm.errors import CourseError
 from storylm.fast.word_counts import ID_TYPE, WordCache, count_words
 from storylm.interrupts import interruptibly
+from storylm.places import read_toml
 from storylm.terminal import (
     COLOURS,
     and_more,
@@ -42,6 +42,14 @@ from storylm.tokens.tokenizer import SMALLEST_VOCABULARY, Tokenizer
 from storylm.training.recipe import preset
 
 SWEEP = (257, 512, 1024, 2048, 4096, 8192, 16384)
+LONGEST_TRACE = 40  # characters: each merge prints the whole word again
+LEGEND = (
+    "Ġ is a space, and Ċ a new line. A piece such as <F0> is a byte, in hexadecimal: "
+    "only part of a character, which the next pieces complete."
+)
+# One each of byte-level BPE, WordPiece and SentencePiece.
+USUAL_RIVALS = ("openai-community/gpt2", "google-bert/bert-base-uncased", "google-t5/t5-small")
+SHOWN_CHARACTERS = 60  # of a file's first document
 
 
 def occurrences(data: Path, word: str) -> int:
@@ -78,11 +86,86 @@ def sweep(data: Path, min_frequency: int) -> dict[int, float]:
     return per_word
 
 
-LONGEST_TRACE = 40  # characters: each merge prints the whole word again
-LEGEND = (
-    "Ġ is a space, and Ċ a new line. A piece such as <F0> is a byte, in hexadecimal: "
-    "only part of a character, which the next pieces complete."
-)
+@dataclass(frozen=True)
+class Cut:
+    """One text, as one tokenizer cuts it."""
+
+    pieces: list[str]
+    unknown: int
+    round_trips: bool
+
+
+@dataclass
+class Rival:
+    """A tokenizer, and its totals over the texts so far."""
+
+    name: str
+    size: int
+    special: list[str]
+    cut: Callable[[str], Cut]
+    tokens: int = 0
+    unknown: int = 0
+    round_trips: bool = True
+
+    def count(self, text: str) -> None:
+        cut = self.cut(text)
+        self.tokens += len(cut.pieces)
+        self.unknown += cut.unknown
+        self.round_trips &= cut.round_trips
+
+
+def by_character(stories: Iterable[str]) -> Rival:
+    """One token for each character that occurs in the stories. Any other is unknown."""
+    known: set[str] = set()
+    for story in stories:
+        known.update(story)
+
+    def cut(text: str) -> Cut:
+        unknown = sum(character not in known for character in text)
+        pieces = [c.replace(" ", "Ġ") if c in known else "[UNK]" for c in text]
+        return Cut(pieces, unknown, not unknown)
+
+    return Rival("characters", len(known) + 1, ["[UNK]"], cut)
+
+
+def from_library(name: str, library: tokenizers.Tokenizer) -> Rival:
+    added = library.get_added_tokens_decoder()
+    special = [added[token].content for token in sorted(added) if added[token].special]
+    unknown = {library.token_to_id(text) for text in special if "unk" in text.lower()}
+    unknown.add(library.token_to_id(getattr(library.model, "unk_token", None) or ""))
+
+    def cut(text: str) -> Cut:
+        ids = library.encode(text, add_special_tokens=False).ids
+        back = library.decode(ids, skip_special_tokens=False)
+        pieces = [str(library.id_to_token(token)) for token in ids]
+        return Cut(pieces, sum(token in unknown for token in ids), back == text)
+
+    return Rival(name, library.get_vocab_size(), special, cut)
+
+
+def load_rival(name: str) -> Rival:
+    """A local tokenizer.json, a folder that holds one, or a name on the hub."""
+    path = Path(name) / "tokenizer.json" if Path(name).is_dir() else Path(name)
+    file = str(path) if path.exists() or path.suffix == ".json" else hub_file(name)
+    try:
+        library = tokenizers.Tokenizer.from_file(file)
+        library.no_truncation()
+        library.no_padding()
+        library.encode("Ordinary words, and a rare letter: \U00010348")
+    except Exception as error:  # the library raises nothing more specific
+        raise CourseError(f"it is not a usable tokenizer.json ({error})") from None
+    return from_library(name, library)
+
+
+def all_rivals(data: Path, tokenizer: Tokenizer, names: Sequence[str]) -> Iterator[Rival]:
+    yield by_character(read_stories(data, "train"))
+    yield Rival("bytes", 256, [], lambda text: Cut(text.encode().hex(" ").split(), 0, True))
+    yield from_library("yours", tokenizer.library)
+    for name in names or USUAL_RIVALS:
+        try:
+            yield load_rival(name)
+        except CourseError as error:
+            notice(f"Skipping {one_line(name)}: {error}.")
 
 
 def coloured(parts: Iterable[str]) -> Text:
@@ -133,8 +216,7 @@ def show_trace(data: Path, tokenizer: Tokenizer, word: str) -> None:
 
 
 def show_quirks(data: Path, tokenizer: Tokenizer) -> None:
-    quirks = tomllib.loads(Path(__file__).with_name("quirks.toml").read_text("utf-8"))
-    for title, quirk in quirks.items():
+    for title, quirk in read_toml("lab/quirks.toml").items():
         heading(title)
         say(quirk["lesson"])
         for example in quirk["examples"]:
@@ -168,104 +250,11 @@ def show_sweep(data: Path, min_frequency: int) -> None:
     plot({"validation": list(per_word.items())}, "entries", "Tokens per word")
 
 
-# One each of byte-level BPE, WordPiece and SentencePiece.
-USUAL_RIVALS = ("openai-community/gpt2", "google-bert/bert-base-uncased", "google-t5/t5-small")
-
-
-@dataclass(frozen=True)
-class Cut:
-    """One text, as one tokenizer cuts it."""
-
-    pieces: list[str]
-    unknown: int
-    round_trips: bool
-
-
-@dataclass
-class Rival:
-    """A tokenizer, and its totals over the texts so far."""
-
-    name: str
-    size: int
-    special: list[str]
-    cut: Callable[[str], Cut]
-    tokens: int = 0
-    unknown: int = 0
-    round_trips: bool = True
-
-    def count(self, text: str) -> None:
-        cut = self.cut(text)
-        self.tokens += len(cut.pieces)
-        self.unknown += cut.unknown
-        self.round_trips &= cut.round_trips
-
-
-def by_character(stories: Iterable[str]) -> Rival:
-    """One token for each character that occurs in the stories. Any other is unknown."""
-    known: set[str] = set()
-    for story in stories:
-        known.update(story)
-
-    def cut(text: str) -> Cut:
-        unknown = sum(character not in known for character in text)
-        pieces = [c.replace(" ", "Ġ") if c in known else "[UNK]" for c in text]
-        return Cut(pieces, unknown, not unknown)
-
-    return Rival("characters", len(known) + 1, ["[UNK]"], cut)
-
-
-def cut_into_bytes(text: str) -> Cut:
-    pieces = [f"{byte:02x}" for byte in text.encode()]
-    return Cut(pieces, 0, bytes.fromhex("".join(pieces)).decode() == text)
-
-
-def from_library(name: str, library: tokenizers.Tokenizer) -> Rival:
-    added = library.get_added_tokens_decoder()
-    special = [added[token].content for token in sorted(added) if added[token].special]
-    unknown = {library.token_to_id(text) for text in special if "unk" in text.lower()}
-    unknown.add(library.token_to_id(getattr(library.model, "unk_token", None) or ""))
-
-    def cut(text: str) -> Cut:
-        ids = library.encode(text, add_special_tokens=False).ids
-        back = library.decode(ids, skip_special_tokens=False)
-        pieces = [str(library.id_to_token(token)) for token in ids]
-        return Cut(pieces, sum(token in unknown for token in ids), back == text)
-
-    return Rival(name, library.get_vocab_size(), special, cut)
-
-
-def load_rival(name: str) -> Rival:
-    """A local tokenizer.json, a folder that holds one, or a name on the hub."""
-    path = Path(name) / "tokenizer.json" if Path(name).is_dir() else Path(name)
-    file = str(path) if path.exists() or path.suffix == ".json" else hub_file(name)
-    try:
-        library = tokenizers.Tokenizer.from_file(file)
-        library.no_truncation()
-        library.no_padding()
-        library.encode("Ordinary words, and a rare letter: \U00010348")
-    except Exception as error:  # the library raises nothing more specific
-        raise CourseError(f"it is not a usable tokenizer.json ({error})") from None
-    return from_library(name, library)
-
-
-SHOWN_CHARACTERS = 60  # of a file's first document
-
-
 def show_comparison(
     data: Path, tokenizer: Tokenizer, names: Sequence[str], texts: Iterable[str], whole_file: bool
 ) -> None:
     heading("The same text through other tokenizers")
-    rivals = [
-        by_character(read_stories(data, "train")),
-        Rival("bytes", 256, [], cut_into_bytes),
-        from_library("yours", tokenizer.library),
-    ]
-    for name in names or USUAL_RIVALS:
-        try:
-            rivals.append(load_rival(name))
-        except CourseError as error:
-            notice(f"Skipping {one_line(name)}: {error}.")
-    words = 0
+    rivals, words = list(all_rivals(data, tokenizer, names)), 0
     for number, text in enumerate(texts):
         words += len(text.split())
         for rival in rivals:

@@ -8,19 +8,24 @@ from storylm.corpus.frozen import Frozen, check_frozen
 from storylm.errors import CourseError, command
 from storylm.fast.decoder import write_stories
 from storylm.lab import scoreboard
-from storylm.lab.verify import memorise, reproduce
+from storylm.lab.verify import reproduce
 from storylm.lab.writing import stream_stories
-from storylm.places import DEFAULT_DATA, RUNS
+from storylm.places import DEFAULT_DATA, RUNS, is_run
 from storylm.runs import ranks
 from storylm.runs.current import is_current, settle_current
-from storylm.runs.draft import START_DATA, draft_for, untimed_preset
+from storylm.runs.draft import START_DATA, Draft, draft_for, untimed_preset
 from storylm.runs.folder import Run, Summary, open_run
 from storylm.runs.loading import Trained, load_trained, score_on
-from storylm.runs.loop import Loop
+from storylm.runs.loop import Loop, Training
 from storylm.runs.plan import RecipeOptions, RunOptions
+from storylm.runs.saved import EVALUATED_TOKENS
 from storylm.runs.session import BatchesOf, Session
-from storylm.terminal import duration, heading, line, notice, say, table
-from storylm.training.evaluation import Score
+from storylm.terminal import duration, heading, line, notice, require, say, table, verdict
+from storylm.training.evaluation import Score, validation_loss
+from storylm.training.recipe import TRICKS
+
+MEMORISING_STEPS = 100
+MEMORISED = 0.1  # a loss below this means a probability of 0.9 for the right token
 
 
 def run_to_extend(folder: Path | None) -> Run:
@@ -40,7 +45,7 @@ def train_and_show(
 ) -> str | None:
     """`check` is "overfit" or "reproduce", which save nothing. Returns the next command."""
     data = options.data
-    if options.folder and (options.folder / "run.json").exists() and not data:
+    if options.folder and is_run(options.folder) and not data:
         data = open_run(options.folder).data_folder(None, kept=not options.fresh)
     if asked.extend:
         source = run_to_extend(asked.init_from)
@@ -82,6 +87,26 @@ def train_and_show(
 
 def day_four(run: Run) -> str:
     return command("day4_checkpoint", run=None if is_current(run) else run.folder)
+
+
+def memorise(session: Session, draft: Draft) -> None:
+    """Train on one window of text, so that every step gets the same batch."""
+    if ranks.count() > 1:
+        raise CourseError(
+            "One window can't be shared among ranks.\nRun --overfit without torchrun."
+        )
+    frozen, steps = draft.frozen, draft.asked.steps or MEMORISING_STEPS
+    recipe = replace(draft.recipe, steps=steps, batch=1, sampled_share=0.0)
+    recipe = replace(recipe, **TRICKS["head-start"])  # it would do the memorising
+    window = frozen.tokens("train")[: recipe.context + 1]
+    training = Training(recipe, window, frozen.tokenizer.size, session.execution(recipe, frozen))
+    heading("Day 3: memorising one batch")
+    scoreboard.loss_curve(session.follow(training))
+    seen = validation_loss(training.model.eval(), window)
+    unseen = validation_loss(training.model, frozen.tokens("val")[:EVALUATED_TOKENS])
+    say(f"On stories it has not seen, its loss is {unseen:.3f}. That gap is overfitting.")
+    memorised = verdict(seen < MEMORISED, f"its loss on that one batch is {seen:.3f}")
+    require([memorised], f"It should fall below {MEMORISED}. Try more --steps, or the usual --lr.")
 
 
 def show_result(trained: Trained, frozen: Frozen, summary: Summary, source: Path | None) -> None:

@@ -1,36 +1,22 @@
-"""Can a run be trusted? Checks that save nothing: rescoring, resuming, memorising, reproducing."""
+"""Is a run's summary true? Score its weights again, or train it again. Nothing is saved."""
 
 import contextlib
 import dataclasses
-import os
-import subprocess
-import sys
-import tempfile
 from collections import defaultdict
 from pathlib import Path
 
-from torch.optim import Optimizer
-
-from storylm import terminal
 from storylm.corpus.frozen import Frozen
 from storylm.errors import CourseError
 from storylm.lab.runs import Listing, Verification, has_runs
-from storylm.lab.scoreboard import loss_curve
-from storylm.model.gpt import GPT
 from storylm.places import DEFAULT_DATA
 from storylm.runs import checkpoints, ranks
 from storylm.runs.checkpoints import WEIGHTS, Tensors, weights_sha256
-from storylm.runs.draft import Draft
-from storylm.runs.folder import Row, Run, Segment, Summary, open_run, other_code, other_model
+from storylm.runs.folder import Run, Segment, Summary, open_run, other_code, other_model
 from storylm.runs.hardware import Hardware
 from storylm.runs.loading import model_with, score_on
-from storylm.runs.loop import Loop, Training
-from storylm.runs.plan import RunOptions
-from storylm.runs.saved import EVALUATED_TOKENS, SavedTraining
+from storylm.runs.loop import Training
 from storylm.runs.session import Session
-from storylm.terminal import duration, heading, line, one_line, require, say, table, verdict
-from storylm.training.evaluation import validation_loss
-from storylm.training.recipe import TRICKS, sized
+from storylm.terminal import duration, heading, line, one_line, progress_bar, say, table, verdict
 
 TOLERANCE = 0.002  # bits per byte
 
@@ -83,7 +69,7 @@ def verify(run: Run, data: Path | None) -> Verification:
 def verify_all(listing: Listing, data: Path | None) -> None:
     """Add the results to the listing."""
     by_weights = defaultdict(list)  # the weights' own fingerprint: a summary's could be edited too
-    for run in terminal.progress_bar(iterable=listing.runs, unit="run"):
+    for run in progress_bar(iterable=listing.runs, unit="run"):
         run.verification = verify(open_run(Path(run.folder)), data)
         if sha256 := run.verification.weights_sha256:
             by_weights[sha256].append(run.name)
@@ -123,74 +109,6 @@ def show_verification(listing: Listing) -> None:
     say(f"{sum(found.status == 'ok' for _, found in checked)} of {len(checked)} scores confirmed.")
 
 
-MEMORISING_STEPS = 100
-MEMORISED = 0.1  # a loss below this means a probability of 0.9 for the right token
-STEPS, STOP_AT = 20, 8
-
-
-class Forgetful(SavedTraining):
-    """Resumes with the right weights and a new optimizer, and saves nothing."""
-
-    def restore(self, model: GPT, optimizer: Optimizer) -> None:
-        super().restore(model, optimizer)
-        optimizer.state.clear()
-
-    def save(self, row: Row) -> None:
-        pass
-
-
-def final_weights(loop: Loop, training: Training) -> str:
-    loop(training)
-    return weights_sha256(training.model.state_dict())
-
-
-def resume_in_new_process(run: Run, frozen: Frozen, threads: int) -> str:
-    options = ["--run", run.folder, "--data", frozen.folder.resolve(), "--threads", threads]
-    result = subprocess.run(
-        [sys.executable, "-m", "storylm", "day3-train", "--device", "cpu", *map(str, options)],
-        cwd=run.folder.parent,  # so that the learner's runs/CURRENT stays as it is
-        env=os.environ | {"PYTHONPATH": str(Path(__file__).parents[2]), "PYTHONUTF8": "1"},
-        capture_output=True,
-    )
-    summary = open_run(run.folder).summary()
-    if summary is None:
-        raise CourseError(f"The second process failed:\n{result.stderr.decode(errors='replace')}")
-    return summary.weights_sha256
-
-
-def three_endings(loop: Loop, frozen: Frozen) -> tuple[str, str, str]:
-    """The `weights_sha256` of a short run: undisturbed, resumed, and resumed forgetfully."""
-    recipe = sized(layers=1, width=32, batch=2, steps=STEPS)
-    execution = Hardware.choose("cpu").execution(recipe)
-    undisturbed = Training(recipe, frozen.tokens("train"), frozen.tokenizer.size, execution)
-    with tempfile.TemporaryDirectory() as scratch:
-        run = Draft("", recipe, frozen).create(Path(scratch) / "stopped")
-        loop(SavedTraining(run, frozen, execution, RunOptions(stop_after=STOP_AT)))
-        forgetful = final_weights(loop, Forgetful(run, frozen, execution, RunOptions()))
-        resumed = resume_in_new_process(run, frozen, execution.threads)
-    return final_weights(loop, undisturbed), resumed, forgetful
-
-
-def memorise(session: Session, draft: Draft) -> None:
-    """Train on one window of text, so that every step gets the same batch."""
-    if ranks.count() > 1:
-        raise CourseError(
-            "One window can't be shared among ranks.\nRun --overfit without torchrun."
-        )
-    frozen, steps = draft.frozen, draft.asked.steps or MEMORISING_STEPS
-    recipe = dataclasses.replace(draft.recipe, steps=steps, batch=1, sampled_share=0.0)
-    recipe = dataclasses.replace(recipe, **TRICKS["head-start"])  # it would do the memorising
-    window = frozen.tokens("train")[: recipe.context + 1]
-    training = Training(recipe, window, frozen.tokenizer.size, session.execution(recipe, frozen))
-    heading("Day 3: memorising one batch")
-    loss_curve(session.follow(training))
-    seen = validation_loss(training.model.eval(), window)
-    unseen = validation_loss(training.model, frozen.tokens("val")[:EVALUATED_TOKENS])
-    say(f"On stories it has not seen, its loss is {unseen:.3f}. That gap is overfitting.")
-    memorised = verdict(seen < MEMORISED, f"its loss on that one batch is {seen:.3f}")
-    require([memorised], f"It should fall below {MEMORISED}. Try more --steps, or the usual --lr.")
-
-
 def reproduce(session: Session, run: Run, data: Path | None) -> None:
     """Train a run again, as it was first carried out if this machine can, and compare weights."""
     frozen, summary = run.frozen_data(data), run.result()
@@ -203,7 +121,7 @@ def reproduce(session: Session, run: Run, data: Path | None) -> None:
     training = Training(run.record.recipe, frozen.tokens("train"), run.record.vocab_size, execution)
     training.start = checkpoints.starting_weights(run)
     training.batches = session.batches_of(run, frozen) or training.batches
-    heading(f"Day 3: training {run.folder} again")
+    heading(f"Training {run.folder} again")
     say(f"Estimated time: {duration(summary.train_seconds)}. Nothing will be saved.")
     session.follow(training)
     again = weights_sha256(training.model.state_dict())
@@ -215,8 +133,8 @@ def reproduce(session: Session, run: Run, data: Path | None) -> None:
         return
     causes = run.record.stretches[0].changes(Segment.now(0, training.execution))
     if not run.record.exact:
-        causes.append("the run used a GPU, or was resumed with another execution")
+        causes.append("the run used a GPU, or was resumed with other settings")
     raise CourseError(
-        "The weights did not match.\nThey are only promised to on the same CPU, with the same "
-        f"execution and code.\nWhat differs: {'; '.join(causes) or 'nothing that was recorded'}."
+        "The weights did not match.\nAn exact match needs the same CPU, threads, precision and "
+        f"code.\nWhat differs: {'; '.join(causes) or 'nothing that was recorded'}."
     )

@@ -67,7 +67,7 @@ def settle_current(run: Run, is_experiment: bool) -> None:
 def best_other(run: Run) -> Run:
     """Of the other finished runs of today's model on the same validation text, the best.
 
-    A run without the simple finish gets its twin that has one, which Day 5 compares it with.
+    If this run has no simple finish, prefer the same recipe with one. Day 5 compares the two.
     """
     recipe = run.record.recipe
     rivals = [

@@ -14,7 +14,7 @@ from storylm.edits import Edits, sources, todays_edits
 from storylm.errors import CourseError, command
 from storylm.files import write_over
 from storylm.model.gpt import GPT
-from storylm.places import RUNS
+from storylm.places import RUNS, is_run
 from storylm.runs import plan
 from storylm.runs.checkpoints import START, Tensors, serialised, starting_weights, weights_sha256
 from storylm.runs.folder import Run, RunRecord, differences, open_run, other_code, readable_runs
@@ -99,7 +99,7 @@ class Draft:
         return next((run for run in runs if self.is_like(run) and not other_code(run)), None)
 
     def default_folder(self) -> Path:
-        """That of an existing run like it, or else a new one, named after the recipe and inputs."""
+        """The matching run's folder, or else a new name, made from the recipe and the inputs."""
         if run := self.existing():
             return run.folder
         settings = self.asked.given() if self.asked.minutes else vars(self.recipe)
@@ -108,7 +108,7 @@ class Draft:
         if not self.edits:
             return RUNS / name
         folders = (RUNS / f"{name}-edit{number}" for number in itertools.count(1))
-        return next(folder for folder in folders if not (folder / "run.json").exists())
+        return next(folder for folder in folders if not is_run(folder))
 
     def check_resumes(self, run: Run) -> None:
         """Refuse options that contradict the run. One that is not given takes the run's value."""

@@ -24,7 +24,7 @@ from storylm.errors import CourseError, command
 from storylm.files import fingerprint, read_record, validated, write_atomically, write_record
 from storylm.model.config import Config
 from storylm.places import CURRENT, DEFAULT_DATA, current_run, run_folders
-from storylm.runs.upgrading import upgrade_record, upgrade_summary
+from storylm.runs.upgrading import upgrade_record, upgrade_summary, was_own_text
 from storylm.sampling.settings import CAREFUL, Knobs, Sampler
 from storylm.tokens.tokenizer import Tokenizer, with_roles
 from storylm.training.recipe import Recipe
@@ -155,7 +155,7 @@ class Run:
 
     @property
     def resume(self) -> str:
-        return command(self.script, "--run", self.folder)
+        return command(self.script, run=self.folder)
 
     @property
     def start_over(self) -> str:
@@ -228,12 +228,7 @@ class Run:
     @functools.cached_property
     def on_own_text(self) -> bool:
         """Did it train on something other than English fairy tales? Then our examples don't fit."""
-        if self.record.own_text is not None or self.record.source != "files":
-            return bool(self.record.own_text)
-        try:
-            return not self.frozen_data(None).is_like_tinystories
-        except CourseError:
-            return True
+        return was_own_text(self) if self.record.own_text is None else self.record.own_text
 
     def sampler(self, **knobs: Unpack[Knobs]) -> Sampler:
         """The sampler of every command: the given knobs, and the run's defaults for the rest.

@@ -75,7 +75,7 @@ def update_results(model: GPT, recipe: Recipe, bf16: bool) -> Results:
 
 
 def writing_results(predict: Predictor) -> Results:
-    """Prompts of two lengths, which need a mask, and then one alone; each with a token more."""
+    """The logits for a padded batch and for one prompt, before and after one more token."""
     logits, texts = [], fixed_ids(predict.model.config, 2, 24).tolist()
     for prompts in ([texts[0], texts[1][:9]], [texts[0]]):
         fresh = copy.copy(predict)
@@ -108,47 +108,32 @@ def errors(results: Results, right: Results) -> dict[str, float]:
     return shares
 
 
-@dataclass(frozen=True)
-class DeviceErrors:
-    errors: dict[str, float]
-    tolerance: float
-    stock: bool  # an edited model may round badly on any device
-
-    @property
-    def fault(self) -> str | None:
-        wrong = (name for name, error in self.errors.items() if error > self.tolerance)
-        if (name := next(wrong, None)) is None:
-            return None
-        error = self.errors[name]
-        how = f"{error:.1%} away from the right numbers" if error < math.inf else "not finite"
-        return f"{name} came out {how}"
-
-    def __str__(self) -> str:
-        worst = max(self.errors.values())
-        return f"the logits, gradients and updates differ by {worst:.2%} at most"
-
-
 def checked_recipe(device: str) -> Recipe:
     return replace(preset(usual_preset(device)), batch=WINDOWS, sampled_share=1.0)
 
 
 @functools.cache
-def compare(device: str, bf16: bool) -> DeviceErrors:
+def compare(device: str, bf16: bool) -> tuple[str | None, float]:
+    """What came out wrong beside plain fp32 on the CPU, if anything, and the largest error."""
     recipe, tolerance = checked_recipe(device), TOLERANCE[bf16]
     found = errors(results_on(device, recipe, bf16), reference(recipe))
-    stock = not todays_edits()
-    if max(found.values()) > tolerance and not stock:
+    worst = max(found.values())
+    if worst > tolerance and todays_edits():
         # An edit may draw random numbers, and then the CPU does not agree with itself.
         again = errors(results_on("cpu", recipe, False, plain=True), reference(recipe))
         tolerance += 3 * max(again.values())
-    return DeviceErrors(found, tolerance, stock)
+    for name, error in found.items():
+        if error > tolerance:
+            how = f"{error:.1%} away from the right numbers" if error < math.inf else "not finite"
+            return f"{name} came out {how}", worst
+    return None, worst
 
 
 def find_fault(gpu: str, bf16: bool) -> str | None:
     """Why that GPU can't be trusted at that precision, or None if it can."""
     reference(checked_recipe(gpu))  # a failure on the CPU is not the GPU's
     try:
-        return compare(gpu, bf16).fault
+        return compare(gpu, bf16)[0]
     except (RuntimeError, TypeError) as failure:
         return f"it failed ({first_sentence(failure)})"
 

@@ -79,7 +79,7 @@ class RecipeOptions:
         return [rung for rung in LADDER if self.splits(self.width or rung[1])] or LADDER
 
     def recipe(self, layers: int, width: int, batch: int, steps: int) -> Recipe:
-        """The tuned recipe for that size, as far as the options leave it."""
+        """The default recipe for that size, with these options applied."""
         size = {"layers": layers, "width": width, "batch": batch, "steps": steps}
         recipe = sized(**size | self.given(*size, "context"))
         if not self.splits(recipe.width):
@@ -137,16 +137,16 @@ def fit_to_text(recipe: Recipe, options: RecipeOptions, train_tokens: int) -> Re
 
 
 def extending(source: Recipe, options: RecipeOptions, steps: int) -> Recipe:
-    """More of a finished run's own training. A smaller batch or a higher rate would undo some."""
-    tuned = sized(source.layers, source.width, source.batch, steps, source.context)
+    """More steps for a finished run. A smaller batch or a higher rate would make it worse."""
+    usual = sized(source.layers, source.width, source.batch, steps, source.context)
     recipe = dataclasses.replace(
         source,
         steps=steps,
         simple_steps=0,
         seed=source.seed + 1,  # its own seed would bring the same batches again
-        lr=round(min(source.lr, tuned.lr * CONTINUING_RATE), 6),
-        momentum=tuned.momentum,
-        weight_decay=tuned.weight_decay,
+        lr=round(min(source.lr, usual.lr * CONTINUING_RATE), 6),
+        momentum=usual.momentum,
+        weight_decay=usual.weight_decay,
     )
     return dataclasses.replace(recipe, **options.changes(source.width) | ALREADY_TRAINED)
 
@@ -172,5 +172,5 @@ def continuing(
 
 
 def usual_preset(device: str) -> str:
-    """Where nothing is timed: as the base for options such as --steps, and for experiments."""
+    """The preset to use when the machine is not timed, as with --steps or in an experiment."""
     return "gpu" if device == "cuda" else "quick"

@@ -14,7 +14,7 @@ from storylm.edits import short_names
 from storylm.errors import CourseError, command
 from storylm.files import in_use, locked, set_aside
 from storylm.interrupts import StoppedError
-from storylm.places import current_run
+from storylm.places import current_run, is_run
 from storylm.runs import ranks, timing
 from storylm.runs.checkpoints import START
 from storylm.runs.current import make_current
@@ -57,7 +57,7 @@ class Session:
     def preset_for(self, asked: RecipeOptions, frozen: Frozen) -> str:
         """The machine is timed only if no option gives the size, and no run of --run has one."""
         folder, timed = self.options.folder, None
-        if asked.leaves_size_open and not (folder and (folder / "run.json").exists()):
+        if asked.leaves_size_open and not (folder and is_run(folder)):
             timed = timing.choose_preset(asked, frozen, functools.partial(self.measure, frozen))
         return timed or untimed_preset(asked, frozen, self.hardware.device)
 
@@ -78,7 +78,7 @@ class Session:
                 stack.enter_context(in_use(draft.frozen.folder))
                 draft = self.make_way(draft, folder)
                 stack.enter_context(locked(folder))
-                if (folder / "run.json").exists():
+                if is_run(folder):
                     draft.check_resumes(open_run(folder))
                 else:
                     estimate = self.create(draft, folder)
@@ -87,7 +87,7 @@ class Session:
 
     def make_way(self, draft: Draft, folder: Path) -> Draft:
         """Refuse a folder that holds something else. With --fresh, rename the run that is there."""
-        asked, exists = draft.asked, (folder / "run.json").exists()
+        asked, exists = draft.asked, is_run(folder)
         if asked.init_from and folder.resolve() == asked.init_from.resolve():
             raise CourseError(f"{folder} is the run to start from.\nChoose another --run.")
         leftovers = ("tokenizer.json", START, EDITS)  # of a crash before run.json was written

@@ -13,7 +13,7 @@ import torch
 from storylm.corpus.frozen import Frozen
 from storylm.errors import CourseError
 from storylm.files import write_atomically
-from storylm.places import RUNS
+from storylm.places import RUNS, text_of
 from storylm.runs import ranks
 from storylm.runs.draft import begun_preset, draft_for
 from storylm.runs.folder import Execution
@@ -27,6 +27,9 @@ from storylm.training.recipe import PRESETS, Recipe, preset
 SECONDS_PER_SAVE = 0.1  # with its short sample
 SECONDS_TO_WRAP_UP = 1.0  # the baselines, the plot and a story
 FEWEST_STEPS = 20
+SIZES = [name for name in PRESETS if name != "smoke"]  # from small to large
+MOST_SECONDS = 360  # "about five minutes"
+CHOSEN = RUNS / "PRESET"  # so that the command keeps its run, whatever the timing or the device
 
 
 @dataclass(frozen=True)
@@ -109,11 +112,6 @@ def plan_for(
     return options.recipe(*ladder[level][:3], steps), estimate
 
 
-SIZES = [name for name in PRESETS if name != "smoke"]  # from small to large
-MOST_SECONDS = 360  # "about five minutes"
-CHOSEN = RUNS / "PRESET"  # so that the command keeps its run, whatever the timing or the device
-
-
 def largest_in_time(measure: Measure) -> str:
     chosen = SIZES[0]
     with contextlib.suppress(CourseError):  # it does not fit in memory
@@ -126,7 +124,7 @@ def largest_in_time(measure: Measure) -> str:
 
 def choose_preset(asked: RecipeOptions, frozen: Frozen, measure: Measure) -> str | None:
     """The largest that this machine trains in about five minutes, if the text is long enough."""
-    name = CHOSEN.read_text("utf-8", "replace").strip() if CHOSEN.is_file() else None
+    name = text_of(CHOSEN).strip()
     if name not in SIZES and ranks.count() > 1:  # each rank would time itself, and they must agree
         return None
     if name not in SIZES:

@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING, Any
 from storylm.edits import GPT_FILE, Edits, of_the_model, todays_edits
 from storylm.errors import CourseError
 from storylm.runs.plan import OVERFIT_MARGIN, tricks_on
+from storylm.sampling.settings import OPENINGS
 from storylm.training.recipe import SIMPLE_FINISH, Recipe
 
 if TYPE_CHECKING:
@@ -103,10 +104,24 @@ def upgrade_summary(run: "Run", summary: "Summary") -> "Summary":
     return summary
 
 
+def was_own_text(run: "Run") -> bool:
+    """For a record that does not say whether its text is unlike TinyStories."""
+    try:
+        return run.record.source == "files" and not run.frozen_data(None).is_like_tinystories
+    except CourseError:
+        return True
+
+
+def quotes_text(run: "Run", sample: str) -> bool:
+    """The log's samples once began with a passage of the learner's own text."""
+    is_old = run.record.private and run.record.from_earlier_release
+    return is_old and not sample.startswith(OPENINGS[0])
+
+
 def carries_over(run: "Run", label: str, recipe: Recipe, other_inputs: set[str]) -> bool:
     """Was it stopped under an earlier release, with the options that give this recipe today?
 
-    What no option sets may have been tuned since, as Day 6 was. Such a run ends as it began.
+    The defaults may have changed since then. Such a run resumes with its stored settings.
     """
     then, sizes = run.record.recipe, "layers width batch steps context head_width seed lr".split()
     retuned = {"tuning"} if run.folder.name.startswith(f"{label}-") else set()

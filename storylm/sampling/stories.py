@@ -14,13 +14,6 @@ class Story:
     ending: str | None = None  # "end" when the model ended it, "limit" when we did
 
 
-@dataclass(frozen=True)
-class Written:
-    """What `day5-generate --json` prints."""
-
-    stories: list[Story]
-
-
 def spell_stories(
     tokens: Iterable[dict[int, int]], prompts: Sequence[str], tokenizer: Tokenizer
 ) -> Iterator[list[Story]]:

@@ -10,7 +10,7 @@ from storylm.corpus.stories import CORPUS_NAMES
 from storylm.errors import CourseError
 from storylm.files import fingerprint, write_atomically, write_over
 from storylm.lab.surprisal import LEVELS
-from storylm.places import RUNS
+from storylm.places import RUNS, text_of
 from storylm.runs.folder import Run
 from storylm.runs.loading import Trained
 from storylm.terminal import harmless, notice
@@ -30,10 +30,6 @@ PAGE_SIGNATURE = "storylm: "  # near the start of both, and of a report from the
 STORIES = 3  # that a page holds, ready written
 
 
-def ledger() -> list[str]:
-    return LEDGER.read_text("utf-8", "replace").splitlines() if LEDGER.is_file() else []
-
-
 def entry(path: Path) -> str:
     return f"{fingerprint(path)}  {path.resolve()}"
 
@@ -44,7 +40,7 @@ def publish(files: dict[Path, bytes], signature: str, folder: Path | None = None
     A file in the ledger is replaced. A file that only has the `signature` near its start was
     written elsewhere, or edited since, so it is renamed and kept.
     """
-    known = ledger()
+    known = text_of(LEDGER).splitlines()
     places = {line[66:] for line in known}
     ours = any(
         str(path.resolve()) in places or is_signed(path, signature)
@@ -109,5 +105,5 @@ def publish_page(run: Run, out: Path, page: str) -> None:
     links = {run.folder / name: link for name, link in LINKS.items()}
     if all(path.is_file() for path in links):
         for path, link in links.items():
-            if entry(path) in ledger():  # a page that was edited is left as it is
+            if entry(path) in text_of(LEDGER).splitlines():  # an edited page is left as it is
                 publish({path: path.read_bytes().replace(b"<!-- link -->", link)}, PAGE_SIGNATURE)

@@ -55,7 +55,7 @@ class Recipe:
 
 
 def sized(layers: int, width: int, batch: int, steps: int, context: int = Recipe.context) -> Recipe:
-    """The tuned recipe for a size."""
+    """The default recipe for a size."""
     tokens = steps * batch * context
     return Recipe(
         layers=layers,

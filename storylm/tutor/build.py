@@ -13,7 +13,7 @@ from torch import nn
 from storylm.corpus.frozen import check_frozen
 from storylm.errors import CourseError, command
 from storylm.files import read_record, write_record
-from storylm.lab.ladder import PEAK_RATE, STEPS, Ladder, Row
+from storylm.lab.ladder import PEAK_RATE, STEPS, Ladder, RungResult
 from storylm.runs.checkpoints import WEIGHTS
 from storylm.runs.folder import open_run
 from storylm.runs.loading import load_trained
@@ -35,9 +35,9 @@ ROUNDING = 1e-3  # logits that are closer than this differ only by the order of 
 
 @dataclass
 class Climb:
-    """The learner's rows. Scores on different data don't compare, so each data has its own."""
+    """The learner's rows, by the fingerprint of train.bin: scores on other data don't compare."""
 
-    rows: dict[str, list[Row]] = field(default_factory=dict)  # by the fingerprint of train.bin
+    rows: dict[str, list[RungResult]] = field(default_factory=dict)
 
     @classmethod
     def load(cls) -> "Climb":

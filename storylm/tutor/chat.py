@@ -104,7 +104,8 @@ def prompt_for(question: str, tokenizer: Tokenizer) -> list[int]:
 
 @explaining_errors()
 @torch.no_grad()
-def chat(question: str, max_tokens: int, temperature: float) -> None:
+def chat(question: str, max_tokens: int | None, temperature: float | None) -> None:
+    max_tokens, temperature = max_tokens or 200, 0.4 if temperature is None else temperature
     stages_left(with_needs("kv_cache"))
     heading("A real chat model, in your GPT")
     if not isinstance(try_to_load_from_cache(MODEL, "model.safetensors"), str):

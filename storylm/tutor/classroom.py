@@ -22,12 +22,6 @@ class HandIn:
     problem: str | None = None
 
 
-@dataclass
-class ClassMarks:
-    format_version: int
-    folders: list[HandIn]
-
-
 def mark_folder(folder: Path, exercises: list[Exercise], examiner: Examiner) -> HandIn:
     """`folder` is a learner's `exercises`, or the course folder that holds it."""
     found, home = HandIn(str(folder)), folder.absolute()
@@ -55,11 +49,11 @@ def mark_folder(folder: Path, exercises: list[Exercise], examiner: Examiner) -> 
     return found
 
 
-def show(marks: ClassMarks) -> None:
+def show(marked: list[HandIn]) -> None:
     states = (PASSED, TAKEN, WRONG, UNFINISHED, NOT_STARTED)
-    rows = [(one.folder, *map([*one.marks.values()].count, states)) for one in marks.folders]
+    rows = [(one.folder, *map([*one.marks.values()].count, states)) for one in marked]
     table(("folder", *states), rows)
-    for one in marks.folders:
+    for one in marked:
         if wrong := [name for name, state in one.marks.items() if state == WRONG]:
             say(f"{one.folder}: wrong in {', '.join(wrong)}")
 
@@ -73,6 +67,6 @@ def mark_class(names: list[str], exercises: list[Exercise], as_json: bool) -> No
     with answering(as_json) as answer:
         notice("This runs the code in those folders, which can do anything that you can.")
         marked = [mark_folder(Path(folder), exercises, examiner) for folder in folders]
-        answer(ClassMarks(1, marked), show)
+        answer({"format_version": 1, "folders": marked}, lambda _: show(marked))
     if problems := [f"{one.folder}: {one.problem}" for one in marked if one.problem]:
         raise CourseError("\n".join([*problems, "Check the name, or ask for the folder again."]))

@@ -1,21 +1,21 @@
 """What there is to write: each exercise or stage, with its day, hints and classic mistakes."""
 
-import tomllib
 from dataclasses import dataclass, field
 from functools import cache
-from pathlib import Path
+
+from storylm.places import read_toml
 
 DAYS = range(1, 6)
 BONUS_DAY = 6
 # The files in solutions/. Each function has a file of its own in the learner's folder.
 FUNCTIONS, BPE, AUTOGRAD, MY_GPT = "functions", "bpe", "autograd", "my_gpt"
-LADDER = tomllib.loads(Path(__file__).with_name("ladder.toml").read_text("utf-8"))
+LADDER = read_toml("tutor/ladder.toml")
 RUNGS: dict[str, list[str]] = LADDER["stages"]
 
 
 @dataclass(frozen=True)
 class Mistake:
-    """The solution with `right` changed to `wrong`. Whoever gets its results has made it too."""
+    """The solution with `right` changed to `wrong`. A learner with the same results made it."""
 
     right: str
     wrong: str
@@ -41,8 +41,7 @@ class Exercise:
 def by_name() -> dict[str, Exercise]:
     found = {}
     for source in (FUNCTIONS, BPE, AUTOGRAD, MY_GPT):
-        notes = Path(__file__).with_name("solutions") / f"{source}.toml"
-        for name, entry in tomllib.loads(notes.read_text("utf-8")).items():
+        for name, entry in read_toml(f"tutor/solutions/{source}.toml").items():
             entry["mistakes"] = [Mistake(**fields) for fields in entry.get("mistakes", [])]
             found[name] = Exercise(name, source, **{"defines": [name], **entry})
     return found

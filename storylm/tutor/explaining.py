@@ -3,21 +3,20 @@
 import ast
 import contextlib
 import re
-import tomllib
 import traceback
 from collections.abc import Iterator
 from dataclasses import dataclass
-from pathlib import Path
 
 from torch import Tensor
 
 from storylm.errors import CourseError
+from storylm.places import read_toml
 from storylm.tutor import workbook
 from storylm.tutor.exercises import everything
 from storylm.tutor.workbook import Flaw
 
 REDUCTIONS = {"sum", "mean", "max", "min", "amax", "amin", "logsumexp", "norm"}
-ADVICE = tomllib.loads(Path(__file__).with_suffix(".toml").read_text("utf-8"))
+ADVICE = read_toml("tutor/explaining.toml")
 REPAIRS = ADVICE["repairs"]
 
 
@@ -86,7 +85,7 @@ def possible_repairs(definition: ast.AST) -> Iterator[Repair]:
         if not (isinstance(node, ast.Call) and isinstance(node.func, ast.Attribute)):
             continue
         name, keywords = node.func.attr, {keyword.arg for keyword in node.keywords}
-        positional = len(node.args) - (ast.unparse(node.func.value) == "torch")
+        positional = len(node.args[1:] if ast.unparse(node.func.value) == "torch" else node.args)
         if name in ("cat", "concat") and getattr(definition, "name", "") == "cached_attention":
             along_time = [*node.args[:1], ast.Constant(2)]
             yield Repair(node, {"args": along_time, "keywords": []}, REPAIRS["joined"])

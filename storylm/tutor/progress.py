@@ -2,7 +2,6 @@
 
 import contextlib
 import copy
-import json
 from collections.abc import Iterator
 from dataclasses import dataclass, field
 from pathlib import Path
@@ -12,7 +11,7 @@ from storylm.corpus.frozen import check_frozen
 from storylm.corpus.stories import CORPUS_NAMES, practice_notice, recorded_corpus
 from storylm.errors import CourseError, command
 from storylm.files import LOCK, holding, read_record, write_atomically, write_record
-from storylm.places import current_run
+from storylm.places import current_run, is_run
 from storylm.runs.folder import open_run
 from storylm.terminal import line, say, table
 from storylm.tutor import workbook
@@ -97,7 +96,7 @@ class Progress:
         return left
 
     def next_after(self, day: int | None, data: Path) -> str:
-        """The bonus day leads on to its own end, whatever is left of the week."""
+        """The next command. During Day 6, its own remaining steps come first."""
         bonus = self.to_do(BONUS_DAY, data) if day == BONUS_DAY else []
         return bonus[0] if bonus else str(course_status(data)["next"])
 
@@ -112,7 +111,7 @@ def files_status(data: Path) -> tuple[dict[str, Any], str | None]:
         status["data"] = check_frozen(data).fingerprints()
     except CourseError as error:
         status["data_problem"], fix = str(error), error.fix or command("day1_data", data=data)
-    if (folder := current_run()) and (folder / "run.json").exists():
+    if (folder := current_run()) and is_run(folder):
         run = open_run(folder)
         summary = run.summary()
         status["run"] = {
@@ -156,11 +155,7 @@ def tally(marks: dict[str, str]) -> str:
     return ", ".join([f"{states.count(PASSED)} of {len(states)} passed", *counts])
 
 
-def status(as_json: bool, data: Path) -> str | None:
-    found = course_status(data)
-    if as_json:
-        print(json.dumps(found, indent=2))
-        return None
+def show_status(found: dict[str, Any], data: Path) -> None:
     rows, parts = [], Progress.load().parts
     for day in (*found["days"], found["bonus"]):
         marks = {one.name: day["exercises"][one.name] for one in required(day["day"])}
@@ -182,4 +177,3 @@ def status(as_json: bool, data: Path) -> str | None:
         say(f"run:    {found['run']['name']}{score}")
     practice_notice(found["corpus"], data)
     line(f"All commands:  {command('--help')}", "dim")
-    return str(found["next"])

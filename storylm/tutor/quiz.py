@@ -3,13 +3,12 @@
 import queue
 import sys
 import threading
-import tomllib
 from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
 from storylm.errors import CourseError, command
-from storylm.places import course_file
+from storylm.places import course_file, read_toml
 from storylm.terminal import heading, line, say, someone_can_type
 from storylm.tutor.progress import Progress
 
@@ -25,7 +24,7 @@ class Question:
 
 
 def questions(day: int) -> list[Question]:
-    quizzes = tomllib.loads(course_file("lessons/quizzes.toml").read_text("utf-8"))
+    quizzes = read_toml(course_file("lessons/quizzes.toml"))
     return [Question(**fields) for fields in quizzes[f"day{day}"]]
 
 

@@ -14,7 +14,7 @@ from storylm.fast.head_start import (
     orthonormalise,
     truncated_svd,
 )
-from storylm.lab.inside import attention_maps
+from storylm.lab.heads import attention_maps
 from storylm.lab.scoreboard import baseline_scores
 from storylm.model.gpt import GPT
 from storylm.runs.checkpoints import weights_sha256

@@ -1,19 +1,13 @@
 import re
-from collections import Counter
 from pathlib import Path
 
 import pytest
 import torch
 from helpers import TINY, day_one, storylm, write_corpus
-from hypothesis import given
-from hypothesis import strategies as st
 from rich.cells import cell_len
 
-from storylm.corpus.frozen import open_tokens
 from storylm.lab import inside
-from storylm.lab.copying import longest_copied
-from storylm.lab.inside import attention_maps
-from storylm.lab.scoreboard import Counts, minimal_pairs, run_probe
+from storylm.lab.heads import attention_maps
 from storylm.places import current_run
 
 HOSTILE = "[bold]x[/] \x1b[31m\x9b\x07 :cat: <script>"
@@ -94,29 +88,6 @@ def test_the_prompt_loop_survives_mistakes_and_turns_knobs(trained):
     assert "needs a number" in result and "top-p must be" in result and "bits per byte" in result
     story = storylm("day5-generate", "Once", "--seed", 5, "--max-tokens", 4).out.split("\n\n")[1]
     assert story.startswith("Once") and story in result.out
-
-
-words = st.lists(st.sampled_from(["a", "b", "ab", "c"]), min_size=1, max_size=25)
-
-
-@given(words, words)
-def test_the_copy_search_finds_the_longest_passage(story, corpus):
-    Path("train.txt").write_text(" ".join(corpus))
-    passages = [story[a:b] for a in range(len(story)) for b in range(a, len(story) + 1)]
-    copied = [p for p in passages if not p or f" {' '.join(p)} " in f" {' '.join(corpus)} "]
-    found = longest_copied(" ".join(story), Path("train.txt")).split()
-    assert found in copied and len(found) == max(map(len, copied))
-
-
-def test_the_probe_is_balanced_so_that_frequency_scores_at_chance(trained):
-    pairs = list(minimal_pairs())
-    assert len(set(pairs)) == len(pairs) > 300
-    assert Counter((p.kind, p.right) for p in pairs) == Counter((p.kind, p.wrong) for p in pairs)
-    results = run_probe(
-        trained.model, trained.tokenizer, Counts(open_tokens("data/train.bin"), 512)
-    )
-    assert [row["unigram"] for row in results.values()] == [0.5] * 4
-    assert results["recalling an object"]["bigram"] == 0.5
 
 
 def test_runs_warns_only_where_validation_data_differ(trained):

@@ -167,12 +167,12 @@ def test_setup_check_fails_a_cpu_whose_quick_path_is_wrong(compare, monkeypatch)
 
 def test_an_update_that_misses_transposed_weights_is_caught(compare, monkeypatch):
     monkeypatch.setattr(muon, "wide", lambda matrix, wide=muon.wide: wide(matrix).contiguous())
-    assert compare("cpu", False).fault.startswith("the update of blocks.0.feed_forward.gate")
+    assert compare("cpu", False)[0].startswith("the update of blocks.0.feed_forward.gate")
 
 
 def test_an_edit_that_draws_random_numbers_is_no_fault(compare, monkeypatch):
     monkeypatch.setattr(gpt, "rms_norm", lambda x, norm=gpt.rms_norm: functional.dropout(norm(x)))
     monkeypatch.setattr(hardware, "todays_edits", lambda: {"gpt.py": "edited"})
     torch.manual_seed(0)
-    comparison = compare("cpu", False)
-    assert comparison.errors["the logits"] > 0.2 and comparison.fault is None
+    fault, worst = compare("cpu", False)
+    assert worst > 0.2 and fault is None

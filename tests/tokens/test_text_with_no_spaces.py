@@ -1,4 +1,4 @@
-"""Chinese has no spaces, so nearly every "word" is new, and a copy is counted in characters."""
+"""Chinese has no spaces, so nearly every "word" is new."""
 
 import _thread
 import random
@@ -14,8 +14,6 @@ from hypothesis import strategies as st
 from storylm.fast import word_counts
 from storylm.fast.word_counts import WordCache, count_words, packed
 from storylm.interrupts import interruptibly
-from storylm.lab.copying import longest_copied, show_copied
-from storylm.sampling.stories import Story
 from storylm.tokens.tokenizer import words_in
 
 
@@ -75,21 +73,3 @@ def test_ctrl_c_does_not_wait_for_the_library():
     released.set()
     with pytest.raises(ZeroDivisionError):
         interruptibly(lambda: 1 / 0)
-
-
-@pytest.mark.parametrize(
-    ("story", "passage", "share"),
-    [
-        ("第9天，小水獭修好了", "第9天，小水獭修好了", (10, 10, "characters")),
-        ("昨天，小水獭修好了船", "天，小水獭修好了", (8, 10, "characters")),
-        ("แมวกินปลา", "กินปลา", (6, 9, "characters")),
-        ("The sign said 水 and no more", "said 水 and", (3, 7, "words")),
-        ("кот спал", "спал", (1, 2, "words")),
-    ],
-)
-def test_a_copy_is_counted_in_the_units_of_its_script(story, passage, share, capsys):
-    corpus = ["第9天，小水獭修好了一把铜壶。", "หมากินปลา", "It said 水 and ran.", "скот спал"]
-    Path("train.txt").write_bytes(marked(corpus).encode())
-    assert longest_copied(story, Path("train.txt")) == passage
-    show_copied(Story("", text=story), Path("train.txt"))
-    assert "At most {} of its {} {} in a row".format(*share) in capsys.readouterr().out

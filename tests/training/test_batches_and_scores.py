@@ -7,7 +7,6 @@ import torch
 from torch.nn import functional
 
 from storylm.corpus.frozen import open_tokens
-from storylm.lab.scoreboard import Counts, baseline_scores
 from storylm.training.batches import batch_at, windows_per_epoch
 from storylm.training.evaluation import Score, consecutive_windows, validation_loss
 from storylm.training.loss import cross_entropy
@@ -54,16 +53,6 @@ def test_validation_loss_and_bits_per_byte_follow_their_definitions(trained):
         float(functional.cross_entropy(logits, ids[1:]))
     )
     assert Score(math.log(4), tokens=10, text_bytes=40).bits_per_byte == pytest.approx(0.5)
-
-
-def test_baselines_are_distributions_in_the_expected_order(frozen, monkeypatch):
-    monkeypatch.setattr("storylm.lab.scoreboard.CHUNK", 1000)
-    counts = Counts(frozen.tokens("train"), 512)
-    assert counts.counts.sum() == len(frozen.tokens("train")) - 1
-    for before in (0, 5, 300):
-        assert counts.bigram(np.full(512, before), np.arange(512)).sum() == pytest.approx(1)
-    uniform, unigram, bigram = (score.loss for score in baseline_scores(frozen).values())
-    assert uniform == math.log(512) > unigram > bigram
 
 
 def test_the_schedule_rises_holds_and_falls():

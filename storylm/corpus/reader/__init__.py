@@ -125,7 +125,8 @@ class Reader:
             if speaker or any(cell.speaker for cell in found):
                 file.notes["with speakers"] += 1
             text = joined(found, fields, speaker)
-            file.notes[LEFT_OUT] += not text
+            if not text:
+                file.notes[LEFT_OUT] += 1
             yield from layout.cut_record(text, file, self.split, self.split_at)
 
     def counted(self, file: File, found: Iterator[str], why_not: object) -> Iterator[str]:

@@ -70,7 +70,7 @@ def is_plain(text: bytes) -> bool:
 
 
 def find_encoding(path: Path, asked: str | None = None) -> str:
-    """One of `COLUMNS`, or chardet's answer. What was `asked` for overrules all but Unicode."""
+    """One of `COLUMNS`, or chardet's answer. `asked` replaces that, unless it found Unicode."""
     start = sample = next(byte_blocks(path), b"")[: 1 << 15]
     for kind, signature in (COLUMNS | NOT_TEXT).items():
         if re.match(signature, start, re.DOTALL):

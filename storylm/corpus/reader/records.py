@@ -81,7 +81,7 @@ def records_in(value: Any, depth: int | None, name: str = "text") -> Iterator[An
 
 
 def json_records(file: File, fields: Collection[str], single: bool) -> Iterator[Any]:
-    """If the file is one object, `single` says that this is the record, and holds no others."""
+    """A JSON file's records. With `single`, an object at the top level is one record."""
     if ONE_A_LINE.match(start := next(file.text())) or (file.kind, start[:2]) == (".jsonl", '{"'):
         for number, line in enumerate(cut_at(LINE_END, file.text(), file.path), 1):
             yield from values(line, file, number)

@@ -7,7 +7,6 @@ written here since its own converter rejects vocabularies that it has not met.
 import contextlib
 import json
 import tempfile
-import tomllib
 from pathlib import Path
 
 import gguf
@@ -21,6 +20,7 @@ from storylm.instruct.chat import PASS_THROUGH, TUNED
 from storylm.instruct.wordings import EXAMPLES
 from storylm.model.config import Config
 from storylm.model.gpt import GPT
+from storylm.places import read_toml
 from storylm.runs.checkpoints import Tensors, weights_sha256
 from storylm.runs.loading import Trained
 from storylm.sampling.settings import Sampler
@@ -30,7 +30,7 @@ from storylm.tokens.tokenizer import ASSISTANT, END, MARKER, PLAIN_WORDS, USER, 
 
 HERE = Path(__file__).parent
 SIGNATURE = "Trained from scratch with storylm"  # by which an earlier export is known
-THEIR_NAMES = tomllib.loads((HERE / "their_names.toml").read_text("utf-8"))
+THEIR_NAMES = read_toml(HERE / "their_names.toml")
 
 
 def filled(name: str, trained: Trained, **facts: object) -> bytes:

@@ -8,18 +8,17 @@ from storylm.corpus.stories import story_file
 from storylm.errors import CourseError
 from storylm.lab import scoreboard
 from storylm.lab.copying import longest_copied
-from storylm.lab.inside import attention_maps
+from storylm.lab.heads import attention_maps
 from storylm.lab.surprisal import level
 from storylm.runs.checkpoints import weights_sha256
 from storylm.runs.folder import open_run, other_model
-from storylm.runs.loading import Trained, load_trained, score_on
+from storylm.runs.loading import Trained, load_trained
+from storylm.runs.upgrading import quotes_text
 from storylm.sampling.scoring import score_text
-from storylm.sampling.settings import OPENINGS
 from storylm.share.playground import write_playground
 from storylm.share.publishing import REPORT, STORIES, caution, publish_page, render
 from storylm.terminal import duration, heading, line, notice, piece, round_ticks
 from storylm.tokens.tokenizer import END, Tokenizer
-from storylm.training.evaluation import Score
 
 HERE = Path(__file__).parent
 MAPPED_TOKENS = 12
@@ -54,19 +53,10 @@ def coloured_stories(
 def report_page(trained: Trained, frozen: Frozen | None, title: str | None) -> str:
     """`frozen` is the run's data, unless that is missing."""
     run, model, tokenizer = trained.run, trained.model, trained.tokenizer
-    scores: dict[str, Score] = {}
-    probe = None
-    if frozen:
-        counts = scoreboard.Counts(frozen.tokens("train"), tokenizer.size)
-        scores = scoreboard.baseline_scores(frozen, counts)
-        scores["your model"] = score_on(model, frozen)
-        if not run.on_own_text:  # the probe is in English, about children's stories
-            probe = scoreboard.probe_table(scoreboard.run_probe(model, tokenizer, counts))
+    scores, probe = scoreboard.assess(trained, frozen) if frozen else ({}, [])
     prompts, rows = trained.openings()[:STORIES], run.log()
     ids = [END, *tokenizer.encode(trained.sentence())][: min(MAPPED_TOKENS, run.config.context)]
-    sampled = [row for row in rows if row.sample is not None]
-    if run.record.private and run.record.from_earlier_release:  # it began them with a passage
-        sampled = [row for row in sampled if str(row.sample).startswith(OPENINGS[0])]
+    sampled = [row for row in rows if row.sample is not None and not quotes_text(run, row.sample)]
     baselines = {name: score.loss for name, score in scores.items() if name.endswith("gram")}
     return render(
         HERE / "report.html",
@@ -83,7 +73,7 @@ def report_page(trained: Trained, frozen: Frozen | None, title: str | None) -> s
         stages=sampled[: -1 : max(1, len(sampled) // 5)] + sampled[-1:],
         missing=not frozen,
         scores=(scoreboard.SCORE_HEADERS, scoreboard.score_rows(scores)),
-        probe=probe,
+        probe=probe and (scoreboard.PROBE_HEADERS, probe),
         names=["[start]", *(label(tokenizer, token) for token in ids[1:])],
         maps=attention_maps(model, ids).tolist(),
         recipe=vars(run.record.recipe),
@@ -100,6 +90,7 @@ def write_report(trained: Trained, data: Path | None, out: Path | None, title: s
         notice(f"The page has no scoreboard. {str(error).splitlines()[0]}")
     publish_page(trained.run, out, report_page(trained, frozen, title))
     line(f"Open it in a browser:  {out}")
+    caution(trained.run)
     return out
 
 
@@ -111,4 +102,3 @@ def write_both_pages(data: Path) -> None:
         write_playground(trained)
     except CourseError as refusal:
         notice(f"There is none this time. {refusal}")
-    caution(trained.run)

@@ -1,19 +1,18 @@
 """A trial: the cases that one function or class is tried on, and what is watched meanwhile."""
 
 import operator
-import tomllib
 from collections.abc import Callable
 from dataclasses import dataclass
-from pathlib import Path
 from typing import Any
 
 import torch
 from torch import Tensor
 
+from storylm.places import read_toml
 from storylm.tutor.workbook import Flaw
 
 Function = Callable[..., Any]
-FLAWS = tomllib.loads(Path(__file__).with_name("flaws.toml").read_text("utf-8"))
+FLAWS = read_toml("tutor/trials/flaws.toml")
 
 
 def flaw(name: str, /, **details: object) -> Flaw:

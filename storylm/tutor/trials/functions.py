@@ -14,7 +14,7 @@ import torch
 from storylm.tokens import plain_bpe
 from storylm.tutor.comparing import Aspects, kind
 from storylm.tutor.solutions import autograd as solved
-from storylm.tutor.trials import Function, Trial, flaw, numbers, with_gradient
+from storylm.tutor.trials import Function, Trial, file_trial, flaw, numbers, with_gradient
 from storylm.tutor.workbook import Code
 
 
@@ -189,25 +189,21 @@ def by_torch(formula: str, *start: float) -> Aspects:
     return aspects(result.detach(), *torch.autograd.grad(result, [a, b], materialize_grads=True))
 
 
-def by_values(code: Code, backward: Any, formula: str, *start: float) -> Aspects:
-    a, b = map(code.Value, start)
-    result = eval(formula, {**vars(code), "a": a, "b": b})
-    if not isinstance(result, code.Value):
-        raise flaw("not_a_value", formula=formula, kind=kind(result))
-    for pair in result.inputs:
-        parts = pair if isinstance(pair, tuple | list) else ()
-        if [isinstance(part, code.Value) for part in parts] != [True, False]:
-            raise flaw("inputs_not_pairs")
-    backward(result)
-    return aspects(result.data, a.grad, b.grad)
-
-
 def autograd_trial(name: str, *cases: tuple[str, float, float]) -> Trial:
-    def observe(code: Code, *case: Any) -> Aspects:
-        getattr(code, name)
-        return by_values(code, code.backward if name == "backward" else solved.backward, *case)
+    @file_trial(name, list(cases), "{0} at a = {1}, b = {2}.", expected=by_torch)
+    def observe(code: Code, formula: str, *start: float) -> Aspects:
+        written, (a, b) = getattr(code, name), map(code.Value, start)
+        result = eval(formula, {**vars(code), "a": a, "b": b})
+        if not isinstance(result, code.Value):
+            raise flaw("not_a_value", formula=formula, kind=kind(result))
+        for pair in result.inputs:
+            parts = pair if isinstance(pair, tuple | list) else ()
+            if [isinstance(part, code.Value) for part in parts] != [True, False]:
+                raise flaw("inputs_not_pairs")
+        (written if name == "backward" else solved.backward)(result)
+        return aspects(result.data, a.grad, b.grad)
 
-    return Trial(name, list(cases), observe, True, "{0} at a = {1}, b = {2}.", expected=by_torch)
+    return observe
 
 
 TRIALS = [

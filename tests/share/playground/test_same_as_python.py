@@ -13,7 +13,8 @@ from helpers import ROOT, tokenizer_for
 from storylm.fast.decoder import finished_stories
 from storylm.fast.stock import scrambled
 from storylm.fast.word_counts import count_words
-from storylm.lab.inside import attention_maps, logit_lens, nearest
+from storylm.lab.heads import attention_maps
+from storylm.lab.inside import logit_lens, nearest
 from storylm.runs.folder import open_run
 from storylm.runs.loading import load_trained
 from storylm.sampling.choosing import distribution
