@@ -149,7 +149,7 @@ def main(options: Options) -> str:
         heading("Day 2: inside a trained model")
         trained.introduce()
         show_inside(trained, sentence, options.data)
-        return command("day5_generate", "--score", sentence, run=options.run)
+        return command("day5_generate", "--score", sentence, run=options.run, data=options.data)
     data, toy_alone = options.data or DEFAULT_DATA, options.query or options.temperature
     if not toy_alone:
         frozen = check_frozen(data)

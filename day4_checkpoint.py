@@ -91,7 +91,7 @@ def main(options: Options) -> str:
         show_gibberish(frozen, trained.sentence())
         prove_resuming(frozen)
         show_scoreboard(trained, frozen)
-    return command("day5_generate", run=options.run)
+    return command("day5_generate", run=options.run, data=options.data)
 
 
 if __name__ == "__main__":

@@ -79,7 +79,7 @@ def main(options: Options) -> str | None:
         prompt_loop(trained, sampler, count or 1, functools.partial(write, trained, corpus))
     else:
         write(trained, corpus, batch, sampler)
-    return command("report", run=options.run)
+    return command("report", run=options.run, data=options.data)
 
 
 if __name__ == "__main__":

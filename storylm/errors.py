@@ -50,7 +50,7 @@ def quoted(argument: object) -> str:
 
 
 def command(
-    name: str, *arguments: object, run: Path | None = None, data: Path = DEFAULT_DATA
+    name: str, *arguments: object, run: Path | None = None, data: Path | None = None
 ) -> str:
     """Spell a command the way the learner launched this program.
 
@@ -69,7 +69,7 @@ def command(
         program = f"uv run {program}"
     if run:
         arguments = (*arguments, "--run", run)
-    if data != DEFAULT_DATA:
+    if data and data != DEFAULT_DATA:
         arguments = (*arguments, "--data", data)
     return " ".join([program, *map(quoted, arguments)])
 

@@ -126,7 +126,7 @@ def report(arguments: list[str]) -> str:
     from storylm.share.report import write_report
 
     write_page(options, write_report, data=options.data)
-    return command("day5_generate", "--interactive", run=options.run)
+    return command("day5_generate", "--interactive", run=options.run, data=options.data)
 
 
 def playground(arguments: list[str]) -> None:

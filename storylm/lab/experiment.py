@@ -163,6 +163,8 @@ def are_twins(first: Draft, second: Draft) -> bool:
     """Would they train the same model, given the same seed?"""
     same_recipe = replace(first.recipe, seed=second.recipe.seed) == second.recipe
     same_time = first.asked.minutes == second.asked.minutes
+    if first.asked.minutes:  # a timed recipe gets its finish only once it has a length
+        same_recipe &= first.asked.wants_finish == second.asked.wants_finish
     return same_recipe and same_time and first.inputs == second.inputs
 
 

@@ -58,7 +58,7 @@ def train_and_show(
         session = replace(session, hardware=session.hardware.agreed())
         if check == "reproduce" and (options.folder or not asked.given()):
             reproduce(session, run := open_run(options.folder), options.data)
-            return day_four(run)
+            return day_four(run, options.data)
         frozen = check_frozen(data or DEFAULT_DATA)
         if check == "overfit":
             usual = untimed_preset(asked, frozen, session.hardware.device)
@@ -70,7 +70,7 @@ def train_and_show(
         draft = draft_for(asked, frozen, session.preset_for(asked, frozen))
         if check == "reproduce":
             reproduce(session, run := open_run(session.folder_for(draft)), frozen.folder)
-            return day_four(run)
+            return day_four(run, options.data)
         run = session.train(draft)
         if ranks.rank():
             return None
@@ -82,11 +82,11 @@ def train_and_show(
     show_result(trained, frozen, summary, asked.init_from)
     show_first_story(trained)
     settle_current(run, asked.is_experiment or bool(options.folder and run.record.experiment))
-    return day_four(run)
+    return day_four(run, options.data)
 
 
-def day_four(run: Run) -> str:
-    return command("day4_checkpoint", run=None if is_current(run) else run.folder)
+def day_four(run: Run, data: Path | None) -> str:
+    return command("day4_checkpoint", run=None if is_current(run) else run.folder, data=data)
 
 
 def memorise(session: Session, draft: Draft) -> None:

@@ -22,7 +22,7 @@ from storylm.runs.loading import Trained, load_trained
 from storylm.runs.plan import RecipeOptions, usual_preset
 from storylm.runs.upgrading import carries_over
 from storylm.tokens.tokenizer import Tokenizer, with_roles
-from storylm.training.recipe import PRESETS, SIMPLE_FINISH, Recipe
+from storylm.training.recipe import PRESETS, Recipe
 from storylm.training.simple import finish_steps
 
 START_DATA = "start train.bin"  # among the inputs: what the starting weights were last trained on
@@ -44,6 +44,7 @@ class Draft:
     shrunk_from: int | None = None  # steps, if the text is too small for them
     origin: str | None = None  # the name of the run that `start` is from
     private: bool = False  # was that run?
+    experiment: bool = False  # does it begin one again?
 
     @property
     def edits(self) -> Edits:
@@ -73,9 +74,8 @@ class Draft:
     def with_finish(self, recipe: Recipe) -> Recipe:
         """Only stories get the simple finish, and not in a run that may learn them by heart."""
         tokens = len(self.frozen.tokens("train"))
-        is_wanted = SIMPLE_FINISH not in (self.asked.without or ())
         is_safe = plan.epochs(recipe, tokens) <= plan.MANY_EPOCHS
-        if is_wanted and is_safe and self.frozen.is_like_tinystories:
+        if self.asked.wants_finish and is_safe and self.frozen.is_like_tinystories:
             return replace(recipe, simple_steps=finish_steps(recipe, tokens))
         return recipe
 
@@ -102,8 +102,8 @@ class Draft:
         """The matching run's folder, or else a new name, made from the recipe and the inputs."""
         if run := self.existing():
             return run.folder
-        settings = self.asked.given() if self.asked.minutes else vars(self.recipe)
-        identity = json.dumps([settings, self.inputs], sort_keys=True)
+        timed = [self.asked.given()] if self.asked.minutes else []  # its recipe is not known yet
+        identity = json.dumps([vars(self.recipe), self.inputs, *timed], sort_keys=True)
         name = f"{self.label}-{hashlib.sha256(identity.encode()).hexdigest()[:8]}"
         if not self.edits:
             return RUNS / name
@@ -143,7 +143,7 @@ class Draft:
             str(self.frozen.folder),
             self.frozen.corpus.source.kind,
             self.asked.minutes,
-            experiment=self.asked.is_experiment,
+            experiment=self.experiment or self.asked.is_experiment,
             tuning=self.tuning,
             edits=self.edits,
             parameters=parameters,
@@ -194,7 +194,8 @@ def draft_like(run: Run, frozen: Frozen, asked: RecipeOptions) -> Draft:
     grown = with_roles(frozen.tokenizer) if "grown tokenizer" in record.inputs else None
     start = starting_weights(run)
     draft = Draft(run.folder.name, record.recipe, frozen, asked, start, kept, grown, record.tuning)
-    return replace(draft, origin=record.origin, private=bool(start) and record.private)
+    private = bool(start) and record.private
+    return replace(draft, origin=record.origin, private=private, experiment=record.experiment)
 
 
 def begun_preset(asked: RecipeOptions, frozen: Frozen, finished: bool = True) -> str | None:

@@ -43,7 +43,7 @@ class Trained:
         return finished_stories(self.model, self.tokenizer, prompts, sampler or self.run.sampler())
 
     def openings(self) -> list[str]:
-        """The default prompts. A model of private text writes them, so that none is a quotation."""
+        """The default prompts. A model of the learner's own text writes them, so none is quoted."""
         if not self.run.on_own_text:
             return list(OPENINGS)
         freely = Sampler(temperature=1, top_k=0, top_p=1, max_tokens=OPENING_CHARACTERS)

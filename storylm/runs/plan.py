@@ -6,7 +6,7 @@ from pathlib import Path
 from typing import Any
 
 from storylm.errors import CourseError
-from storylm.training.recipe import WITHOUT, Recipe, sized
+from storylm.training.recipe import SIMPLE_FINISH, WITHOUT, Recipe, sized
 
 Size = tuple[int, int, int, int]  # layers, width, batch and steps
 
@@ -61,6 +61,10 @@ class RecipeOptions:
     @property
     def is_experiment(self) -> bool:
         return bool(self.given("layers", "width", "heads", "context", "batch", "lr", "without"))
+
+    @property
+    def wants_finish(self) -> bool:
+        return SIMPLE_FINISH not in (self.without or ())
 
     def changes(self, width: int) -> dict[str, Any]:
         """The fields that the options set directly, in a recipe of that width."""

@@ -93,7 +93,8 @@ def check(what: str | None, data: Path) -> str:
             say("Your file does not have this stage. Paste this into it, above `def main`:\n")
             line(workbook.definitions(workbook.stub(named), named.defines))
         say("To write one, open its file in any editor and replace `raise NotImplementedError`.")
-        line(f"To have it checked each time you save:  {command('check', '--watch')}", "dim")
+        watching = command("check", "--watch", data=data)
+        line(f"To have it checked each time you save:  {watching}", "dim")
         return command("check", *([what] if what else []), data=data)
     progress = Progress.load()
     passed = {stage.name for stage in stages() if progress.state(stage) == PASSED}
@@ -113,9 +114,9 @@ def hint(exercise: Exercise, data: Path) -> str:
     for number, text in enumerate(exercise.hints[:shown], 1):
         say(f"Hint {number} of {len(exercise.hints)}: {text}")
     more = "hint" if shown < len(exercise.hints) else "solution"
-    line(f"Still stuck:  {command(more, exercise.name)}", "dim")
+    line(f"Still stuck:  {command(more, exercise.name, data=data)}", "dim")
     if more == "solution":
-        line(f"To take it and go on:  {command(more, exercise.name, '--take')}", "dim")
+        line(f"To take it and go on:  {command(more, exercise.name, '--take', data=data)}", "dim")
     is_alone = exercise.source == exercises.FUNCTIONS
     return command("check", exercise.day if is_alone else exercise.name, data=data)
 

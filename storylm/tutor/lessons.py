@@ -135,7 +135,8 @@ def lesson(page: str, part: int | None, paged: bool, data: Path) -> str:
     day, count = int(page) if page.isdecimal() else None, len(parts_of(page))
     if part and part > count:
         size = "is all one part" if count == 1 else f"has {count} parts"
-        raise CourseError(f"That lesson {size}.\nRead all of it", fix=command("lesson", page))
+        whole = command("lesson", page, data=data)
+        raise CourseError(f"That lesson {size}.\nRead all of it", fix=whole)
     if day:
         Progress.hand_out(everything(day))
         with Progress.changing() as progress:

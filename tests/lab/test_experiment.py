@@ -5,8 +5,11 @@ from pathlib import Path
 import pytest
 from helpers import TINY, final_hash, read_json, snapshot, storylm
 
+from storylm.lab.experiment import are_twins
 from storylm.places import current_run, run_folders
+from storylm.runs.draft import draft_for
 from storylm.runs.folder import open_run
+from storylm.runs.plan import RecipeOptions
 from storylm.runs.saved import SavedTraining
 
 SHORT = (*TINY, "--context", 32, "--steps", 4, "--without", "head-start")
@@ -123,3 +126,10 @@ def test_an_impossible_setting_is_refused_before_anything_trains(frozen):
     assert "--width 96" in storylm("experiment", "--vary", "width=64,100", status=1)
     assert "GB" in storylm("experiment", "--vary", "width=64,65536", status=1)
     assert not Path("runs").exists()
+
+
+def test_timed_settings_that_differ_only_in_the_finish_are_no_twins(frozen):
+    def timed(*without):
+        return draft_for(RecipeOptions(minutes=1, without=without), frozen, "quick")
+
+    assert are_twins(timed(), timed()) and not are_twins(timed(), timed("simple-finish"))

@@ -120,7 +120,7 @@ def test_the_learners_model_beats_distilgpt2_at_home_and_loses_elsewhere(trained
     done = forking.run(
         [*PROGRAM, *words, "--json"], env=environment, capture_output=True, timeout=900
     )
-    if b"nor a hub model that can be had" in done.stderr:
+    if b"could not be loaded from the hub" in done.stderr:
         pytest.skip(done.stderr.decode().splitlines()[0])
     assert done.returncode == 0, done.stderr
     mine, theirs = (model["sentences"] for model in json.loads(done.stdout)["models"])

@@ -278,6 +278,14 @@ def test_an_experiment_that_is_resumed_by_its_name_leaves_the_current_run_alone(
     assert current_run() == first
     again = storylm("day3-train", "--run", "tried", "--reproduce")
     assert again.out.endswith("Next:  storylm day4-checkpoint --run tried\n")
+    storylm("day3-train", "--run", "tried", "--fresh")
+    assert current_run() == first
+
+
+def test_the_next_command_still_finds_data_that_was_moved(trained):
+    Path("data").rename("moved")
+    result = storylm("day5-generate", "--copied", "--max-tokens", 3, "--data", "moved")
+    assert "no scoreboard" not in storylm(*result.out.split("Next:  storylm ")[1].split())
 
 
 def test_the_gpu_preset_does_less_arithmetic_than_the_tutorials_full_recipe():

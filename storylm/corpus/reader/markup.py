@@ -20,7 +20,7 @@ TAG = rf"</?({'|'.join(INLINE)}|p|div|h\d|li|[ou]l|blockquote)( [^<>]*)?>"
 TELLING_TAG = "<br ?/?>|</(p|a|div|span|li|i|b|em|strong)>"
 FRONT = r"\A(---|\+\+\+) *\n(?:[a-z_]+|Title|Date) ?[:=](?s:.*?)\n\1 *\n"
 CUE = r"[\d:]+[,.]\d{3} +--> .*\n"
-NO_CUE = r"\s*(WEBVTT|NOTE|STYLE)\b(?!(?s:.*) --> )"
+NO_CUE = rf"\s*(WEBVTT|NOTE|STYLE|REGION)\b(?!(?s:.*){CUE})"
 TIME = r"\d\d?[:.][\d:.]+(\s?[AaPp][.\s]*[Mm]\.?)?"
 STAMP = rf"^\u200e?\[?\d+[-/.]\d+[-/.]\d+(,?\s+|T){TIME}\]?(\s[-–])?\s"
 GUTENBERG = r"\*\*\* ?{} OF TH(?:E|IS) PROJECT GUTENBERG.*"
@@ -61,8 +61,8 @@ def tagged_text(text: Text) -> Iterator[str]:
 
 
 def subtitles(text: Text) -> Iterator[str]:
-    cues = (cue for cue in cut_at(BLANK_LINE, text) if not re.match(NO_CUE, cue))
-    spoken = (re.split(CUE, cue + "\n")[-1] for cue in cues)
+    cues = (f"{cue}\n" for cue in cut_at(BLANK_LINE, text))
+    spoken = (re.split(CUE, cue)[-1] for cue in cues if not re.match(NO_CUE, cue))
     lines = (line for cue in spoken for line in re.sub(r"<.*?>|\{\\.*?\}", "", cue).split("\n"))
     for line, _ in itertools.groupby(filter(None, map(str.strip, lines))):  # captions that roll
         yield html.unescape(line) + "\n"

@@ -67,7 +67,10 @@ SUBTITLES = """1
 CAPTIONS = """WEBVTT
 Kind: captions
 
-NOTE made by a program
+NOTE made by a program: speech --> text
+
+REGION
+id:top
 
 00:00.000 --> 00:02.500 align:start
 <v Bo>who<00:01.000><c> came</c>
