@@ -70,7 +70,7 @@ def show_scoreboard(trained: Trained, frozen: Frozen) -> None:
     if not probe:
         return
     say("\nGrammar and memory: how often is the right one of two endings preferred? 50% is chance.")
-    table(scoreboard.PROBE_HEADERS, probe)
+    table(*scoreboard.probe_table(probe))
 
 
 def main(options: Options) -> str:

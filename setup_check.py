@@ -62,8 +62,8 @@ def check_training(asked: str) -> Iterator[str]:
     is_explained = device.type != "cpu" and not hardware.bf16
     reason = "see the note" if is_explained else probe_bf16(device)[1]
     say(f"bf16:     {'yes' if hardware.bf16 else 'no'} ({reason})")
-    fault, worst = compare(hardware.device, hardware.bf16)
-    gap = f"the logits, gradients and updates differ by {worst:.2%} at most"
+    fault, errors = compare(hardware.device, hardware.bf16)
+    gap = f"the logits, gradients and updates differ by {max(errors.values()):.2%} at most"
     say(f"compared: with plain fp32 on the CPU, {gap}")
     if fault and not todays_edits():  # an edited model may round badly on any device
         advice = "Add --precision fp32 to day3-train, or try" if hardware.bf16 else "Try"

@@ -3,6 +3,7 @@
 import argparse
 import codecs
 from pathlib import Path
+from typing import Any
 
 from storylm.cli.parser import Options, Parser, positive, whole
 from storylm.corpus.reader import Reader, reading_options
@@ -44,20 +45,21 @@ def add_reading_options(parser: Parser) -> None:
     parser.option("--encoding", encoding_name, "NAME", "the files' encoding (default: detected)")
 
 
-def reader_for(parser: Parser, options: Options, files: object, option: str = "--file") -> Reader:
+def checked_reading(parser: Parser, options: Options, files: object) -> dict[str, Any]:
     reading = reading_options(options)
     if any(reading.values()) and not files:
+        option = "--from" if "paths" in options else "--file"
         parser.error(f"--field, --split, --split-at, --encoding and --raw go with {option}.")
-    return Reader(**reading)
+    return reading
 
 
 def asked_source(parser: Parser, options: Options) -> Source | None:
     parser.at_most_one(options, "paths", "source")
     if options.mib and (options.paths or options.source == "practice"):
         parser.error("--mib is for the TinyStories download only.")
-    reader = reader_for(parser, options, options.paths, "--from")
+    reading = checked_reading(parser, options, options.paths)
     if paths := [str(path.absolute()) for path in options.paths or ()]:
-        return Source("files", None, paths, **reading_options(reader))
+        return Source("files", None, paths, **reading)
     if options.source or options.mib:
         return Source(options.source or "tinystories", options.mib)
     return None
@@ -120,7 +122,7 @@ def day1_look(arguments: list[str]) -> Options:
         parser.error("--trace needs a word.")
     if any(" " in name and not Path(name).exists() for name in options.compare or ()):
         parser.error("Put sentences before --compare, and tokenizers after it.")
-    options.reader = reader_for(parser, options, options.file)
+    options.reader = Reader(**checked_reading(parser, options, options.file))
     return options
 
 

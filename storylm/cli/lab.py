@@ -5,8 +5,9 @@ from collections.abc import Callable
 from pathlib import Path
 from typing import cast
 
-from storylm.cli.day1 import add_reading_options, reader_for
+from storylm.cli.day1 import add_reading_options, checked_reading
 from storylm.cli.parser import Options, Parser, modest, positive, texts, whole
+from storylm.corpus.reader import Reader, show_account
 from storylm.errors import check_text, command
 from storylm.lab.runs import list_runs, show_runs
 from storylm.places import named_run
@@ -87,15 +88,16 @@ def score(arguments: list[str]) -> None:
         parser.error('Give sentences, as in "She smiled.", or --file PATH.')
     if not all(options.sentences):
         parser.error("An empty sentence has no score.")
-    reader, sentences = reader_for(parser, options, options.file), texts(options.sentences)
+    reader = Reader(**checked_reading(parser, options, options.file))
+    sentences = texts(options.sentences)
 
     from storylm.lab.score import score_models, show_model_scores  # loads torch
 
     with answering(options.json) as answer:
-        models, files = options.model or [], options.file or []
-        answer(
-            score_models(models, options.checkpoint, sentences, files, reader), show_model_scores
-        )
+        documents = list(reader.documents(options.file)) if options.file else []
+        show_account(reader)
+        scores = score_models(options.model or [], options.checkpoint, sentences, documents)
+        answer(scores, show_model_scores)
 
 
 def page_options(parser: Parser, arguments: list[str], name: str) -> Options:
@@ -111,10 +113,12 @@ def page_options(parser: Parser, arguments: list[str], name: str) -> Options:
 
 
 def write_page(options: Options, write: Callable[..., Path], **choices: object) -> None:
-    from storylm.runs.loading import load_trained  # loads torch
+    from storylm.runs.loading import load_trained  # these load torch
+    from storylm.share.publishing import caution
 
     trained = load_trained(open_run(options.run), options.checkpoint)
     page = write(trained, out=options.out, title=options.title, **choices)
+    caution(trained.run)
     if options.open and not webbrowser.open(page.resolve().as_uri()):
         notice("No browser could be started from here. Copy the file to a computer that has one.")
 

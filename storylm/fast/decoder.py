@@ -23,7 +23,6 @@ from storylm.sampling.stories import Story, spell_stories
 from storylm.tokens.tokenizer import END, Tokenizer
 
 Array = NDArray[np.float32]
-Rows = list[list[int]] | None
 CROWD = 8  # from this many stories on, PyTorch's threads earn the time they take to start
 
 
@@ -118,7 +117,11 @@ def fastest_predictor(model: GPT) -> Predictor:
 
 
 def write_stories(
-    model: GPT, tokenizer: Tokenizer, prompts: Sequence[str], sampler: Sampler, ids: Rows = None
+    model: GPT,
+    tokenizer: Tokenizer,
+    prompts: Sequence[str],
+    sampler: Sampler,
+    ids: list[list[int]] | None = None,
 ) -> Iterator[list[Story]]:
     """`ids` is what the model reads for each prompt, if that is not the start of a story."""
     ids = ids or [[END, *tokenizer.encode(prompt)] for prompt in prompts]

@@ -103,7 +103,7 @@ def check_can_tune(source: Run, frozen: Frozen) -> None:
     if len(lexicon_of(frozen).trainable) < FEWEST_WORDS:
         raise CourseError(
             f"Day 6 builds its requests from uncommon words, and {frozen.folder} has fewer than "
-            f"{FEWEST_WORDS}.\n"
+            f"{FEWEST_WORDS} of them.\n"
             "It needs many documents, with spaces between their words. Choose a model of "
             "stories with --init-from."
         )

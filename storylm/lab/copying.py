@@ -75,7 +75,7 @@ def show_copied(story: Story, corpus: Path) -> None:
     copied, total = (len(re.findall(pattern, text)) for text in (passage, story.text))
     line()
     say(
-        f"Did it copy? The longest match with the training text is {copied} of its {total} {unit}: "
+        f"Did it copy? Of its {total} {unit}, at most {copied} in a row are in the training text: "
         f'"{one_line(passage)}"',
         "dim",
     )

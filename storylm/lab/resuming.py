@@ -11,6 +11,7 @@ from torch.optim import Optimizer
 from storylm.corpus.frozen import Frozen
 from storylm.errors import CourseError
 from storylm.model.gpt import GPT
+from storylm.places import PACKAGE
 from storylm.runs.checkpoints import weights_sha256
 from storylm.runs.draft import Draft
 from storylm.runs.folder import Row, Run, open_run
@@ -44,7 +45,7 @@ def resume_in_new_process(run: Run, frozen: Frozen, threads: int) -> str:
     result = subprocess.run(
         [sys.executable, "-m", "storylm", "day3-train", "--device", "cpu", *map(str, options)],
         cwd=run.folder.parent,  # so that the learner's runs/CURRENT stays as it is
-        env=os.environ | {"PYTHONPATH": str(Path(__file__).parents[2]), "PYTHONUTF8": "1"},
+        env=os.environ | {"PYTHONPATH": str(PACKAGE.parent), "PYTHONUTF8": "1"},
         capture_output=True,
     )
     summary = open_run(run.folder).summary()

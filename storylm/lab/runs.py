@@ -31,9 +31,9 @@ def recipe_settings(recipe: Recipe) -> Settings:
     settings: Settings = {"size": size, "head-width": recipe.head_width}
     for name in ("context", "batch", "steps", "lr", "seed"):
         settings[name] = getattr(recipe, name)
-    expected = usual
+    expected, on = usual, tricks_on(recipe)
     for trick, changes in TRICKS.items():
-        settings[trick] = trick in tricks_on(recipe)
+        settings[trick] = trick in on
         expected = expected if settings[trick] else dataclasses.replace(expected, **changes)
     for name, value in vars(recipe).items():
         if value not in (getattr(usual, name), getattr(expected, name)):

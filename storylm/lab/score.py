@@ -15,7 +15,6 @@ from torch import Tensor
 from torch.nn import functional
 
 from storylm.corpus.download import hub_file
-from storylm.corpus.reader import Reader, show_account
 from storylm.errors import CourseError, command, first_sentence
 from storylm.places import RUNS, is_run, named_run
 from storylm.runs.folder import Run, open_run
@@ -186,15 +185,9 @@ def run_or_hub_name(name: str) -> Run | str:
 
 
 def score_models(
-    names: Sequence[str],
-    checkpoint: str,
-    sentences: Sequence[str],
-    files: Sequence[Path],
-    reader: Reader,
+    names: Sequence[str], checkpoint: str, sentences: Sequence[str], documents: Sequence[str]
 ) -> Scores:
-    """Every model is loaded before any is scored, so that a wrong name is reported at once."""
-    documents = list(reader.documents(files)) if files else []
-    show_account(reader)
+    """Every model is loaded before any is scored, so that a wrong name is reported early."""
     models = [*map(run_or_hub_name, dict.fromkeys(names))] or [open_run(None)]
     point_to_score_file(sentences)
     if len(models) > 1:

@@ -22,7 +22,6 @@ from storylm.training.batches import Ids
 from storylm.training.evaluation import Score
 
 SCORE_HEADERS = ("model", "loss", "perplexity", "bits per byte")
-PROBE_HEADERS = ("probe", "pairs", "unigram", "bigram", "your model")
 
 # The probe is made of minimal pairs, which come in twins. Both twins offer the same two endings,
 # and each ending is right once: "The dog" takes "was", and "The dogs" takes "were". So a model that
@@ -33,6 +32,7 @@ ANIMALS = ("dog", "cat", "bird", "frog", "duck", "bear", "pig", "cow", "rabbit",
 THINGS = ("ball", "hat", "kite", "book", "cup", "doll", "drum", "key", "coat", "shoe")
 
 Text = tuple[list[int], list[int]]  # an opening's ids, and an ending's
+Probe = dict[str, tuple[int, list[float]]]  # for each kind: its pairs, and each scorer's share
 
 
 def neighbours(tokens: Tokens) -> Iterator[tuple[Ids, Ids]]:
@@ -131,8 +131,8 @@ def share_right(scores: Iterable[float]) -> float:
     return float((np.sign(right - wrong) + 1).mean() / 2)
 
 
-def run_probe(model: GPT, tokenizer: Tokenizer, counts: Counts) -> Iterator[tuple[str, ...]]:
-    """A row under `PROBE_HEADERS` for each kind of pair."""
+def run_probe(model: GPT, tokenizer: Tokenizer, counts: Counts) -> Probe:
+    results = {}
     for kind, group in itertools.groupby(minimal_pairs(), lambda pair: pair.kind):
         texts = [
             ([END, *tokenizer.encode(pair.opening)], tokenizer.encode(ending))
@@ -143,14 +143,21 @@ def run_probe(model: GPT, tokenizer: Tokenizer, counts: Counts) -> Iterator[tupl
         rows = (np.array(opening[-1:] + ending) for opening, ending in texts)
         bigram = (np.log(counts.bigram(ids[:-1], ids[1:])).sum() for ids in rows)
         shares = map(share_right, (unigram, bigram, model_scores(model, texts)))
-        yield kind, str(len(texts) // 2), *(f"{share:.0%}" for share in shares)
+        results[kind] = len(texts) // 2, list(shares)
+    return results
 
 
-def assess(trained: Trained, frozen: Frozen) -> tuple[dict[str, Score], list[tuple[str, ...]]]:
-    """The scores and the probe's rows. The probe is in English, so own text gets none."""
+def assess(trained: Trained, frozen: Frozen) -> tuple[dict[str, Score], Probe]:
+    """The scores and the probe. The probe is in English, so own text gets none."""
     model, counts = trained.model, Counts(frozen.tokens("train"), frozen.tokenizer.size)
     scores = baseline_scores(frozen, counts) | {"your model": score_on(model, frozen)}
-    return scores, [] if trained.run.on_own_text else [*run_probe(model, trained.tokenizer, counts)]
+    return scores, {} if trained.run.on_own_text else run_probe(model, trained.tokenizer, counts)
+
+
+def probe_table(probe: Probe) -> tuple[list[str], list[list[object]]]:
+    """The headers and the rows."""
+    rows = [[kind, pairs, *map("{:.0%}".format, shares)] for kind, (pairs, shares) in probe.items()]
+    return ["probe", "pairs", "unigram", "bigram", "your model"], rows
 
 
 def score_rows(scores: dict[str, Score]) -> list[tuple[str, ...]]:

@@ -128,6 +128,11 @@ def by_character(stories: Iterable[str]) -> Rival:
     return Rival("characters", len(known) + 1, ["[UNK]"], cut)
 
 
+def cut_into_bytes(text: str) -> Cut:
+    pieces = [f"{byte:02x}" for byte in text.encode()]
+    return Cut(pieces, 0, bytes.fromhex("".join(pieces)).decode() == text)
+
+
 def from_library(name: str, library: tokenizers.Tokenizer) -> Rival:
     added = library.get_added_tokens_decoder()
     special = [added[token].content for token in sorted(added) if added[token].special]
@@ -159,7 +164,7 @@ def load_rival(name: str) -> Rival:
 
 def all_rivals(data: Path, tokenizer: Tokenizer, names: Sequence[str]) -> Iterator[Rival]:
     yield by_character(read_stories(data, "train"))
-    yield Rival("bytes", 256, [], lambda text: Cut(text.encode().hex(" ").split(), 0, True))
+    yield Rival("bytes", 256, [], cut_into_bytes)
     yield from_library("yours", tokenizer.library)
     for name in names or USUAL_RIVALS:
         try:

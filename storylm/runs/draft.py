@@ -31,6 +31,14 @@ EDITS = "edits"  # in a run: copies of the edited files, to read and never to ru
 OUR_NAME = re.compile(r".+-[0-9a-f]{8}(-edit\d+)?")  # of a run that the learner did not name
 
 
+def with_usual_finish(recipe: Recipe, frozen: Frozen) -> Recipe:
+    """Only stories get the simple finish, and not in a run that may learn them by heart."""
+    tokens = len(frozen.tokens("train"))
+    if plan.epochs(recipe, tokens) <= plan.MANY_EPOCHS and frozen.is_like_tinystories:
+        return replace(recipe, simple_steps=finish_steps(recipe, tokens))
+    return recipe
+
+
 @dataclass(frozen=True)
 class Draft:
     label: str  # the start of the folder's name
@@ -44,7 +52,7 @@ class Draft:
     shrunk_from: int | None = None  # steps, if the text is too small for them
     origin: str | None = None  # the name of the run that `start` is from
     private: bool = False  # was that run?
-    experiment: bool = False  # does it begin one again?
+    experiment: bool = False  # set when --fresh starts an experiment again
 
     @property
     def edits(self) -> Edits:
@@ -72,12 +80,7 @@ class Draft:
         return replace(self, recipe=self.with_finish(fitted), shrunk_from=shrunk_from)
 
     def with_finish(self, recipe: Recipe) -> Recipe:
-        """Only stories get the simple finish, and not in a run that may learn them by heart."""
-        tokens = len(self.frozen.tokens("train"))
-        is_safe = plan.epochs(recipe, tokens) <= plan.MANY_EPOCHS
-        if self.asked.wants_finish and is_safe and self.frozen.is_like_tinystories:
-            return replace(recipe, simple_steps=finish_steps(recipe, tokens))
-        return recipe
+        return with_usual_finish(recipe, self.frozen) if self.asked.wants_finish else recipe
 
     def is_like(self, run: Run) -> bool:
         """Is that its recipe and data? A timed run has whatever size its timing gave it."""

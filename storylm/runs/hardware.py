@@ -113,20 +113,19 @@ def checked_recipe(device: str) -> Recipe:
 
 
 @functools.cache
-def compare(device: str, bf16: bool) -> tuple[str | None, float]:
-    """What came out wrong beside plain fp32 on the CPU, if anything, and the largest error."""
+def compare(device: str, bf16: bool) -> tuple[str | None, dict[str, float]]:
+    """What came out wrong beside plain fp32 on the CPU, if anything, and each tensor's error."""
     recipe, tolerance = checked_recipe(device), TOLERANCE[bf16]
     found = errors(results_on(device, recipe, bf16), reference(recipe))
-    worst = max(found.values())
-    if worst > tolerance and todays_edits():
+    if max(found.values()) > tolerance and todays_edits():
         # An edit may draw random numbers, and then the CPU does not agree with itself.
         again = errors(results_on("cpu", recipe, False, plain=True), reference(recipe))
         tolerance += 3 * max(again.values())
     for name, error in found.items():
         if error > tolerance:
             how = f"{error:.1%} away from the right numbers" if error < math.inf else "not finite"
-            return f"{name} came out {how}", worst
-    return None, worst
+            return f"{name} came out {how}", found
+    return None, found
 
 
 def find_fault(gpu: str, bf16: bool) -> str | None:

@@ -18,7 +18,7 @@ from storylm.places import current_run, is_run
 from storylm.runs import ranks, timing
 from storylm.runs.checkpoints import START
 from storylm.runs.current import make_current
-from storylm.runs.draft import EDITS, Draft, draft_like, untimed_preset
+from storylm.runs.draft import EDITS, Draft, draft_like, untimed_preset, with_usual_finish
 from storylm.runs.folder import Execution, Row, Run, is_broken, open_run, other_code
 from storylm.runs.hardware import Hardware, check_fits, explaining_memory
 from storylm.runs.loop import Loop, Training
@@ -206,8 +206,8 @@ def fixed_command(recipe: Recipe, frozen: Frozen) -> str:
     for name in ("context", "seed", "lr"):
         if getattr(recipe, name) != getattr(usual, name):
             given.append((name, getattr(recipe, name)))
-    usual = Draft("", usual, frozen).with_finish(sized(**size, context=recipe.context))
-    given += [("without", trick) for trick in tricks_on(usual) if trick not in tricks_on(recipe)]
+    expected = tricks_on(with_usual_finish(sized(**size, context=recipe.context), frozen))
+    given += [("without", trick) for trick in expected if trick not in tricks_on(recipe)]
     words = [word for name, value in given for word in (f"--{name}", value)]
     return command("day3_train", *words, data=frozen.folder)
 

@@ -137,14 +137,15 @@ def lesson(page: str, part: int | None, paged: bool, data: Path) -> str:
         size = "is all one part" if count == 1 else f"has {count} parts"
         whole = command("lesson", page, data=data)
         raise CourseError(f"That lesson {size}.\nRead all of it", fix=whole)
+    following = None
+    if part and part < count:
+        following = command("lesson", page, "--part", part + 1, data=data)
     if day:
         Progress.hand_out(everything(day))
         with Progress.changing() as progress:
-            if part and part < count:
+            if part and following:
                 progress.parts[page] = max(part, progress.parts.get(page, 0))
             else:  # a day counts once its last part is reached
                 progress.lessons = sorted({*progress.lessons, day})
     show_lesson(page, paged, part)
-    if part and part < count:
-        return command("lesson", page, "--part", part + 1, data=data)
-    return Progress.load().next_after(day, data)
+    return following or Progress.load().next_after(day, data)

@@ -35,4 +35,4 @@ def test_a_copy_is_counted_in_the_units_of_its_script(story, passage, share, cap
     Path("train.txt").write_bytes(marked(corpus).encode())
     assert longest_copied(story, Path("train.txt")) == passage
     show_copied(Story("", text=story), Path("train.txt"))
-    assert "is {} of its {} {}:".format(*share) in " ".join(capsys.readouterr().out.split())
+    assert "Of its {1} {2}, at most {0} in a row".format(*share) in capsys.readouterr().out

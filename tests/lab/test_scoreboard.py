@@ -23,8 +23,8 @@ def test_the_probe_is_balanced_so_that_frequency_scores_at_chance(trained):
     assert len(set(pairs)) == len(pairs) > 300
     assert Counter((p.kind, p.right) for p in pairs) == Counter((p.kind, p.wrong) for p in pairs)
     counts = Counts(open_tokens("data/train.bin"), 512)
-    kinds, sizes, unigram, bigram, _ = zip(
-        *run_probe(trained.model, trained.tokenizer, counts), strict=True
-    )
-    assert unigram == ("50%",) * 4 and sum(map(int, sizes)) == len(pairs)
-    assert bigram[kinds.index("recalling an object")] == "50%"
+    results = run_probe(trained.model, trained.tokenizer, counts)
+    assert [unigram for _, (unigram, _, _) in results.values()] == [0.5] * 4
+    assert sum(size for size, _ in results.values()) == len(pairs)
+    _, (_, bigram, _) = results["recalling an object"]
+    assert bigram == 0.5

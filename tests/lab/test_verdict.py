@@ -1,8 +1,8 @@
 import numpy as np
 import pytest
 
-from storylm.lab import experiment
-from storylm.lab.experiment import SeedResult, Setting, compare, t_multiplier
+from storylm.lab import verdict
+from storylm.lab.verdict import SeedResult, Setting, compare, t_multiplier
 
 
 def settings(*scores):
@@ -35,7 +35,7 @@ def test_pairing_finds_a_steady_gain_that_the_seeds_scatter_would_hide():
 def test_luck_alone_separates_settings_about_once_in_twenty(monkeypatch, count, seeds):
     reach = t_multiplier(1 - 0.05 / (count * (count - 1) / 2), seeds - 1)
     asked = set()
-    monkeypatch.setattr(experiment, "t_multiplier", lambda *words: asked.add(words) or reach)
+    monkeypatch.setattr(verdict, "t_multiplier", lambda *words: asked.add(words) or reach)
     scores = np.random.default_rng(0).normal(1, 0.02, (400, count, seeds)).tolist()
     alarms = [any(d.better for d in compare(settings(*rows)).differences) for rows in scores]
     assert 0.02 < np.mean(alarms) < 0.075

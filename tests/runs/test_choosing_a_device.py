@@ -174,5 +174,5 @@ def test_an_edit_that_draws_random_numbers_is_no_fault(compare, monkeypatch):
     monkeypatch.setattr(gpt, "rms_norm", lambda x, norm=gpt.rms_norm: functional.dropout(norm(x)))
     monkeypatch.setattr(hardware, "todays_edits", lambda: {"gpt.py": "edited"})
     torch.manual_seed(0)
-    fault, worst = compare("cpu", False)
-    assert worst > 0.2 and fault is None
+    fault, errors = compare("cpu", False)
+    assert errors["the logits"] > 0.2 and fault is None

@@ -118,11 +118,8 @@ def test_the_parts_make_up_the_day_and_lead_to_each_other(day):
         result = storylm("lesson", day, "--part", number)
         assert (f"lesson {day} --part {following}" in result.out[-50:]) == (part != parts[-1])
         if part != parts[-1]:
-            assert (
-                Progress.load()
-                .to_do(day, Path("data"))[0]
-                .endswith(f"lesson {day} --part {following}")
-            )
+            first = Progress.load().to_do(day, Path("data"))[0]
+            assert first.endswith(f"lesson {day} --part {following}")
             assert f"{day} part {number} " in storylm("status")
     assert day in Progress.load().lessons
     assert f"has {len(parts)} parts" in storylm("lesson", day, "--part", 10, status=1)

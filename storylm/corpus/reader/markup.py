@@ -31,19 +31,19 @@ class Page(HTMLParser):
     def __init__(self) -> None:
         super().__init__()
         self.parts: list[str] = []
-        self.inside: Counter[str] = Counter()  # the tags that are open
+        self.inside: Counter[str] = Counter()  # how many of each tag are open
 
     def handle_starttag(self, tag: str, attrs: object) -> None:
         self.inside[tag] += 1
         self.parts.append(BREAKS.get(tag, "" if tag in INLINE else "\n\n"))
 
     def handle_endtag(self, tag: str) -> None:
-        self.inside -= Counter([tag])
+        self.inside[tag] = max(0, self.inside[tag] - 1)
         self.parts.append("" if tag in INLINE or tag in BREAKS else "\n\n")
 
     def handle_data(self, data: str) -> None:
-        if self.inside.keys().isdisjoint(("script", "style", "nav", "svg", "template")):
-            self.parts.append(data if "pre" in self.inside else re.sub(r"[ \t\n]+", " ", data))
+        if not any(map(self.inside.get, ("script", "style", "nav", "svg", "template"))):
+            self.parts.append(data if self.inside["pre"] else re.sub(r"[ \t\n]+", " ", data))
 
 
 def web_page(text: Text) -> Iterator[str]:

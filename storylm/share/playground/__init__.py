@@ -15,14 +15,7 @@ from storylm.model.gpt import GPT
 from storylm.runs.checkpoints import weights_sha256
 from storylm.runs.loading import Trained
 from storylm.sampling.penalties import spelling_of
-from storylm.share.publishing import (
-    PLAYGROUND,
-    STORIES,
-    SURPRISAL_LEVELS,
-    caution,
-    publish_page,
-    render,
-)
+from storylm.share.publishing import PLAYGROUND, STORIES, SURPRISAL_LEVELS, publish_page, render
 from storylm.terminal import heading, line, say
 from storylm.tokens.tokenizer import END, ROLES, Tokenizer
 
@@ -153,5 +146,4 @@ def write_playground(trained: Trained, out: Path | None = None, **choices: str |
     size = f"{out.stat().st_size / 1e6:.1f} MB"
     say(f"Your model runs inside this one file of {size}, so that is all you need to send.")
     line(f"Open it in a browser:  {out}")
-    caution(trained.run)
     return out

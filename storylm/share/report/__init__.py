@@ -53,7 +53,7 @@ def coloured_stories(
 def report_page(trained: Trained, frozen: Frozen | None, title: str | None) -> str:
     """`frozen` is the run's data, unless that is missing."""
     run, model, tokenizer = trained.run, trained.model, trained.tokenizer
-    scores, probe = scoreboard.assess(trained, frozen) if frozen else ({}, [])
+    scores, probe = scoreboard.assess(trained, frozen) if frozen else ({}, {})
     prompts, rows = trained.openings()[:STORIES], run.log()
     ids = [END, *tokenizer.encode(trained.sentence())][: min(MAPPED_TOKENS, run.config.context)]
     sampled = [row for row in rows if row.sample is not None and not quotes_text(run, row.sample)]
@@ -73,7 +73,7 @@ def report_page(trained: Trained, frozen: Frozen | None, title: str | None) -> s
         stages=sampled[: -1 : max(1, len(sampled) // 5)] + sampled[-1:],
         missing=not frozen,
         scores=(scoreboard.SCORE_HEADERS, scoreboard.score_rows(scores)),
-        probe=probe and (scoreboard.PROBE_HEADERS, probe),
+        probe=probe and scoreboard.probe_table(probe),
         names=["[start]", *(label(tokenizer, token) for token in ids[1:])],
         maps=attention_maps(model, ids).tolist(),
         recipe=vars(run.record.recipe),
@@ -90,7 +90,6 @@ def write_report(trained: Trained, data: Path | None, out: Path | None, title: s
         notice(f"The page has no scoreboard. {str(error).splitlines()[0]}")
     publish_page(trained.run, out, report_page(trained, frozen, title))
     line(f"Open it in a browser:  {out}")
-    caution(trained.run)
     return out
 
 
@@ -102,3 +101,4 @@ def write_both_pages(data: Path) -> None:
         write_playground(trained)
     except CourseError as refusal:
         notice(f"There is none this time. {refusal}")
+    caution(trained.run)

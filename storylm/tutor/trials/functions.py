@@ -192,7 +192,8 @@ def by_torch(formula: str, *start: float) -> Aspects:
 def autograd_trial(name: str, *cases: tuple[str, float, float]) -> Trial:
     @file_trial(name, list(cases), "{0} at a = {1}, b = {2}.", expected=by_torch)
     def observe(code: Code, formula: str, *start: float) -> Aspects:
-        written, (a, b) = getattr(code, name), map(code.Value, start)
+        getattr(code, name)  # raises a Flaw if the file lacks it
+        a, b = map(code.Value, start)
         result = eval(formula, {**vars(code), "a": a, "b": b})
         if not isinstance(result, code.Value):
             raise flaw("not_a_value", formula=formula, kind=kind(result))
@@ -200,7 +201,7 @@ def autograd_trial(name: str, *cases: tuple[str, float, float]) -> Trial:
             parts = pair if isinstance(pair, tuple | list) else ()
             if [isinstance(part, code.Value) for part in parts] != [True, False]:
                 raise flaw("inputs_not_pairs")
-        (written if name == "backward" else solved.backward)(result)
+        (code if name == "backward" else solved).backward(result)
         return aspects(result.data, a.grad, b.grad)
 
     return observe
