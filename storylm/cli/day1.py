@@ -136,7 +136,7 @@ def week_options(arguments: list[str], about: str | None) -> Options:
     parser.add_device()
     parser.set_defaults(copied=True)
     options = parser.parse_args(arguments)
-    asked_source(parser, options)
+    asked_source(parser, options)  # only for its checks
     parser.at_most_one(options, "preset", "minutes")
     for other in ("vocab_size", "minutes"):
         parser.at_most_one(options, "init_from", other)

@@ -25,7 +25,7 @@ class Parser(argparse.ArgumentParser):
         super().__init__(prog=command(name), description=about, allow_abbrev=False)
         for kind in (Path, named_run):
             self.register("type", kind, functools.partial(unless_empty, kind))
-        usual = data or "the run's own"
+        usual = data or f"the run's own, or else {DEFAULT_DATA}"
         self.option("--data", Path, "DIR", f"the corpus folder (default: {usual})", default=data)
 
     def option(self, name: str, kind: Kind, value: str, about: str, **more: Any) -> None:

@@ -24,10 +24,10 @@ from storylm.model import gpt
 from storylm.model.gpt import GPT
 from storylm.runs.checkpoints import serialised
 from storylm.runs.hardware import check_enough_tokens
+from storylm.runs.loading import score_on
 from storylm.terminal import heading, line, plot, progress_bar, say, spell
 from storylm.tokens.plain_bpe import words_of
 from storylm.tokens.tokenizer import END, letters_to_bytes
-from storylm.training.evaluation import evaluate
 from storylm.training.recipe import sized
 from storylm.tutor.build import check_finite
 from storylm.tutor.checking import mark_and_record, refuse_wrong
@@ -102,7 +102,7 @@ def score(yours: SimpleNamespace, frozen: Frozen, model: GPT, losses: list[float
         path = Path(scratch, "weights.safetensors")
         yours.atomic_save(path, serialised(model.state_dict()))
         model.load_state_dict(safetensors.torch.load(path.read_bytes()))
-    found = evaluate(model, frozen.tokens("val"), frozen.corpus.val.bytes)
+    found = score_on(model, frozen)
     bits = yours.bits_per_byte(found.loss, found.tokens, found.text_bytes)
     say(f"Saved by your atomic_save and loaded again, it scores {bits:.3f} bits per byte.")
     baselines = baseline_scores(frozen)
