@@ -1,6 +1,7 @@
 """Several processes on one run, as started by `torchrun`. With one process, these do nothing."""
 
 import contextlib
+import importlib
 import os
 from collections.abc import Iterator
 
@@ -45,6 +46,9 @@ def joined(device: str) -> Iterator[None]:
     if not is_one_of_several():
         yield
         return
+    # Optimizers import this, and its default arguments would keep a group that exists by then.
+    # The group's threads would never end, and one can abort the rank as Python exits.
+    importlib.import_module("torch.distributed.nn")
     if device == "cuda":  # told its GPU, NCCL need not guess it at the first barrier
         own = torch.device("cuda", torch.cuda.current_device())
         distributed.init_process_group("nccl", device_id=own)
