@@ -85,7 +85,7 @@ def test_work_outlasts_a_slip_back_and_a_reload(play, trained):
     press(page, "Compare")
     page.get_by_label("One sentence on each line").fill("Mine.")
     page.reload()
-    expect(page.locator(".sentence")).to_have_text("Mine.")
+    expect(page.locator(".sentence")).to_have_text(["Mine."])
     page.go_back()
     assert is_there()
     page.goto("about:blank")
@@ -156,6 +156,7 @@ def test_a_long_paste_in_compare_gives_way_to_write_and_to_an_edit(play, trained
         worker.postMessage = (call) => { scored += call.method === "score"; post(call); };
     }""")
     press(page, "Compare")
+    expect(page.locator(".sentence")).to_have_count(3)  # these stay, faded, until new ones come
     page.get_by_label("One sentence on each line").fill("🦛" * 2000)  # 8,000 tokens
     page.wait_for_function("() => scored > 100")
     press(page, "Write")
@@ -163,7 +164,7 @@ def test_a_long_paste_in_compare_gives_way_to_write_and_to_an_edit(play, trained
     assert write(page) and page.evaluate("scored") == before
     press(page, "Compare")
     page.get_by_label("One sentence on each line").fill("猫が好き")
-    expect(page.locator(".sentence")).to_have_text("猫が好き")
+    expect(page.locator(".sentence")).to_have_text(["猫が好き"])
     assert page.evaluate("scored") < 8000
 
 
