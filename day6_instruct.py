@@ -38,7 +38,7 @@ def show_examples(lexicon: Lexicon, tuning: Tuning) -> None:
         show_example(example)
     if tuning != NAIVE:
         say("\nMost then get new names and words, which can only be copied from the request:")
-        disguised = dataclasses.replace(tuning, new_names=1.0, new_words=1.0)
+        disguised = dataclasses.replace(NAIVE, new_names=1.0, new_words=1.0)
         show_example(make_example(lexicon, disguised, generator))
 
     heading("2. Role tokens, and what counts in the loss")

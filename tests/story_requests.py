@@ -33,6 +33,11 @@ REFUSALS = [  # a request, what the model reads, and what is refused
     ("Mia with no brother and a cake", "Mia and a cake", "brother"),
     ("No monsters please. About Ben (not sad)", "About Ben", "monsters sad"),
     ("a tale without wolves and bears about Ben", "a tale about Ben", "wolves bears"),
+    ("A non-scary story about Ben", "A story about Ben", "scary"),
+    ("About Ben, but less sad", "About Ben", "sad"),
+    ("About Ben. Leave out the wolf", "About Ben.", "wolf"),
+    ("About Ben, anything but ghosts", "About Ben", "ghosts"),
+    ("Ben sees no-one, then a cat", "Ben sees no-one, then a cat", ""),
     ("nothing scary", "Tell me a story", "scary"),
     ("a boy who does not like peas", "a boy who does not like peas", ""),
 ]

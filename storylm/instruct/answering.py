@@ -1,15 +1,16 @@
 """Answering a request: the model alone, or the best of its drafts."""
 
 import dataclasses
-import re
-from collections import Counter
+import functools
 from collections.abc import Iterator, Sequence
 
 from storylm.errors import CourseError, check_text, command
 from storylm.fast.decoder import write_stories
-from storylm.instruct.asked import LISTS, WHOLE_WORD, Asked, read_request
+from storylm.instruct.asked import Asked, read_request
 from storylm.instruct.chat import request_ids
-from storylm.instruct.wordings import EXAMPLES, KIND_OF, RELATIONS, words_of
+from storylm.instruct.marking import faults
+from storylm.instruct.steering import write_steered
+from storylm.instruct.wordings import EXAMPLES
 from storylm.reward.drafts import best_of
 from storylm.reward.judge import Judge
 from storylm.runs.folder import Run
@@ -18,11 +19,6 @@ from storylm.sampling.settings import Sampler
 from storylm.sampling.stories import Story
 from storylm.terminal import notice
 
-# What a draft loses, in the reward's rating points.
-MISSING_WORD, MISSING_NAME, WRONG_ROLE, REFUSED_WORD = 2.0, 4.0, 4.0, 100.0
-MISSING_HINT = 1.5  # more, for any word beyond the usual wording that is not there exactly
-SLIP, FREE_USES = 0.5, 2  # of a requested word: each further use is a slip
-OTHER_SEX = {"boy": "[Ss]he|[Hh]er", "girl": "[Hh]e|[Hh]is"}
 TRIES = 20  # at a story with no refused word
 SEEDS = 1_000_000  # that the command picks among
 
@@ -69,60 +65,25 @@ def checked_request(trained: Trained, request: str) -> Asked:
     return asked
 
 
-def role_of(name: str, text: str) -> str:
-    """What a text first says that somebody is: "dog" in "her dog Max", "boy" in "Noah, my son"."""
-    name, relation = re.escape(name), "|".join(KIND_OF)
-    ways = (
-        rf"\b({relation}), {name}\b",
-        rf"\b{name},? (?:my|our|the|who is a|is a|is my) (?:\w+ )?({relation})\b",
-        rf"\b{name} the (\w+)",
-        rf"(\w+),? (?:named|called) {name}\b",
-        rf"\b(?i:a|my|our|his|her) (?:\w+ ){{0,3}}?(\w+),? {name}\b",
-    )
-    kind = next((found[1] for way in ways if (found := re.search(way, text))), "")
-    return KIND_OF.get(kind, kind)
-
-
-def slips(asked: Asked, story: str) -> int:
-    """Count the habits that tuning brings, and that the reward model does not notice."""
-    uses = Counter(map(asked.wanted_as, WHOLE_WORD.findall(story)))
-    count = sum(max(0, uses[word] - FREE_USES) for word in asked.wanted if word.islower())
-    for name in asked.names:
-        alone = rf"\b{re.escape(name)}\b[^A-Z.!?\n]*"  # up to another name, or the sentence's end
-        count += 2 * len(re.findall(rf"{alone}{re.escape(name)}\b", story))  # "Mia and Mia"
-        count += 2 * max(0, len(re.findall(rf"named {re.escape(name)}\b", story)) - 1)
-        spellings = re.findall(rf"\b{re.escape(name)}(?!s\b)\w+", story)  # "Ameliah"
-        count += 8 * sum(spelling not in asked.names for spelling in spellings)
-        if wrong := OTHER_SEX.get(role_of(name, story)):
-            count += len(re.findall(rf"{alone}(?:\. )?\b(?:{wrong})\b", story))
-    return count
-
-
-def faults(asked: Asked, story: str) -> float:
-    """How far a story is from its request. It is 0 if the story follows all of it."""
-    cost = sum(MISSING_WORD if one.islower() else MISSING_NAME for one in asked.missing(story))
-    hints = set(words_of(asked.text)) - LISTS["wording"]
-    cost += MISSING_HINT * len(hints - set(words_of(story)))
-    for name in asked.names:
-        role = role_of(name, asked.text)
-        if role in (*RELATIONS, *asked.wanted) and role_of(name, story) != role:
-            cost += WRONG_ROLE
-    return cost + SLIP * slips(asked, story) + REFUSED_WORD * len(asked.unwanted(story))
-
-
 def best_answer(
     trained: Trained, asked: Asked, sampler: Sampler, count: int, judge: Judge | None
 ) -> Story:
-    """The best of `count` drafts. With no judge, only the request decides."""
+    """The best of `count` drafts. With no judge, only the request decides.
+
+    One draft is the model alone, so it is not steered.
+    """
 
     def score(drafts: Sequence[Story]) -> list[float]:
         rewards = judge.rewards(drafts) if judge else [0.0] * len(drafts)
         return [r - faults(asked, draft.text) for r, draft in zip(rewards, drafts, strict=True)]
 
-    ids = checked_ids(trained, asked.text)
+    steered = functools.partial(write_steered, trained, asked)
     for number in range(TRIES):
         seeded = dataclasses.replace(sampler, seed=sampler.seed + number * SEEDS)
-        story = best_of(trained, "", seeded, count, score, ids)
+        if count == 1:
+            *_, [story] = answer(trained, [asked.text], seeded)
+        else:
+            story = best_of(trained, "", seeded, count, score, steered)
         if not (unwanted := asked.unwanted(story.text)):
             return story
     raise CourseError(

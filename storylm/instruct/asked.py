@@ -23,11 +23,14 @@ LISTS["wording"] = LISTS["small"] | WORDING_WORDS | set(KIND_OF)
 # "D'Arcy" and "Mary-Jane" are each one word, and "Mia's" is a word and an ending.
 WHOLE_WORD = re.compile(rf"{WORD.pattern}(?:(?:-|['’](?![sS](?!{WORD.pattern}))){WORD.pattern})*")
 PIECE = re.compile(rf"['’]s(?![a-z])|{WHOLE_WORD.pattern}|[.,;:!?&]")
-NEGATION = r"(?:no|not|nothing|never|without|avoid|cannot|dont|[a-z]+n['’]t)"
+NEGATION = (
+    r"(?:no|not|nothing|never|without|avoid|cannot|dont|[a-z]+n['’]t"
+    r"|less|fewer|anything but|leave out|keep out)"
+)
 REFUSAL = re.compile(
     rf"(?:^| )who (?:[a-z]+ )?{NEGATION} "  # this only describes somebody
-    rf"|(?:[,;]? (?:and|but|with))*(?:^|[,;] ?| \(?){NEGATION}(?! forget)"
-    r"( .+?(?:(?:, [a-z]+)*,? (?:or|and) [a-z]+)?)"  # the refused things
+    rf"|(?:[,;]? (?:and|but|with))*(?:^|[,;] ?| \(?)(?:{NEGATION}(?= )(?! forget)|non(?=-))"
+    r"([ -].+?(?:(?:, [a-z]+)*,? (?:or|and) [a-z]+)?)"  # the refused things
     r"(?:\)|(?=$|[.;!?]|,(?!(?: [a-z]+,)* [a-z]+ or )"
     r"| (?:story|tale|about|and|but|for|just|that|using|where|with) ))",
     re.IGNORECASE,

@@ -27,6 +27,7 @@ class Tuning:
     # How much the first use of something that was asked for counts in the loss.
     word_multiplier: float = 20.0  # a word of one token
     name_multiplier: float = 6.0  # each token of anything longer, such as "girl named Zoë"
+    refused_multiplier: float = -8.0  # a word that the request refused, so it gets less likely
     # What has been replaced, all through the story, can only be predicted by copying it.
     new_names: float = 0.75  # of the characters get a real name, from one of many languages
     new_words: float = 0.45  # of the requested words are replaced by another of their kind
@@ -39,14 +40,20 @@ class Tuning:
 
 # The obvious way to fine-tune, which the lesson tries first.
 NAIVE = Tuning(
-    word_multiplier=1.0, name_multiplier=1.0, new_names=0.0, new_words=0.0, whole_stories=1.0
+    word_multiplier=1.0,
+    name_multiplier=1.0,
+    refused_multiplier=0.0,
+    new_names=0.0,
+    new_words=0.0,
+    whole_stories=1.0,
 )
 
 CAST_SIZES = (0, 1, 1, 2, 2)
 WORD_COUNTS = (1, 2, 2, 3, 3, 3)
 CAST_ALONE = 0.25  # of the requests with a cast ask for nothing else
 DESCRIBED = 0.6  # of those say what each character is
-REFUSING = 0.2  # of the requests also name a word that the story must not have
+DISOBEYING = 0.2  # of the requests with words refuse one of them, and the story stops at it
+REFUSING = 0.2  # of the other requests refuse a group of words, if the story has none of them
 OPENING = (175, 525)  # a request's words come from a story's first so many characters
 AFTERWARDS = 100  # characters that a cut story keeps after the last of them
 
@@ -57,6 +64,7 @@ class Example:
     story: str
     asked: list[str]  # as the story puts them: "kite", "Zoë", "dog named Max"
     whole: bool = True  # or cut short
+    refused: str = ""  # the story's last word, if the request refused it
 
 
 def choose_words(
@@ -113,18 +121,24 @@ def make_example(lexicon: Lexicon, tuning: Tuning, generator: random.Random) -> 
         swap(name, generator.choices(names, cum_weights=tickets)[0], tuning.new_names)
 
     who, phrases = describe_cast(lexicon, story, cast, swaps, generator)
-    whole = generator.random() < tuning.whole_stories
-    if not whole:
+    whole, refused = generator.random() < tuning.whole_stories, ""
+    if uses and tuning.refused_multiplier and generator.random() < DISOBEYING:
+        latest = max(uses, key=re.Match.end)
+        story, whole, refused = story[: latest.end()], False, swaps[latest[0]]
+        words.remove(refused)
+    elif not whole:
         last = max([use.end() for use in uses] + [story.find(n) for n in cast], default=0)
         story = up_to_a_space(story, last + AFTERWARDS)
     story = WORD.sub(lambda use: swaps.get(use[0], use[0]), story)
     request = word_request(who, words, generator)
-    if generator.random() < REFUSING:
-        group = generator.choice([*GROUPS, [generator.choice(lexicon.refusable)]])
+    if refused:
+        request = refusing(request, refused, generator)
+    elif generator.random() < REFUSING:
+        group = generator.choice(GROUPS)
         if set(group).isdisjoint(words_of(story)):
             unwanted = generator.choice([group[0], generator.choice(group)])
             request = refusing(request, unwanted, generator)
-    return Example(request, story, phrases + words, whole)
+    return Example(request, story, phrases + words, whole, refused)
 
 
 def up_to_a_space(text: str, length: int) -> str:
@@ -144,6 +158,9 @@ def encode_example(
             is_word = first == last and phrase.islower()
             for place in range(first, last + 1):
                 multipliers[place] = tuning.word_multiplier if is_word else tuning.name_multiplier
+    if example.refused:  # only its first token, or the model would unlearn how to spell it
+        count = len(tokenizer.encode(f" {example.refused}"))
+        multipliers[-count:] = [tuning.refused_multiplier] + [0.0] * (count - 1)
     request = request_ids(tokenizer, example.request)
     ending = [END] if example.whole else []  # a cut story must not teach it to stop early
     return request + story.ids + ending, [0.0] * len(request) + multipliers + [1.0] * len(ending)

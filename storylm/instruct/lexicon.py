@@ -15,13 +15,16 @@ from storylm.tokens.tokenizer import Tokenizer
 
 COMMONEST = 0.2  # nobody needs to ask for a word that is in more of the stories than this
 HELD_OUT_ONE_IN = 10
-REFUSABLE = 1000  # words, besides those of the groups
 HERO_WITHIN, COMPANION_WITHIN = 100, 400  # characters
 FEWEST_IN_A_FRAME = 8
 NOUN_SHARE = 0.15  # of its uses, a word that names a thing follows "the"
 PIECE = re.compile(rf"{WORD.pattern}|\S")  # a word, or a mark
 INTRODUCTION = re.compile(rf"({WORD.pattern}),? (?:named|called) ({WORD.pattern})")
-GIVEN_NAMES = dict.fromkeys(" ".join(read_toml("instruct/given_names.toml").values()).split())
+GIVEN_NAMES: dict[str, str] = {  # each is for a "girl", a "boy" or "either"
+    name: sex
+    for sex, names in read_toml("instruct/given_names.toml").items()
+    for name in names.split()
+}
 RESERVED = WORDING_WORDS | words_in(HELD_OUT)  # never asked for in training
 
 
@@ -75,8 +78,6 @@ class Lexicon:
         self.kinds = {kind for kind, _ in introduced if kind in self.nouns}
         self.kinds |= {"friend", "dog", "cat", *KIND_OF}  # those nouns leave out common words
         self.frames = {frame: list(words) for frame, words in frames.items()}
-        commonest_first = (word for word, _ in self.counts.most_common())
-        self.refusable = [word for word in commonest_first if word in self.trainable][:REFUSABLE]
 
     def draw_on(self, stories: Sequence[str]) -> None:
         self.stories = stories

@@ -9,12 +9,12 @@ from dataclasses import dataclass, replace
 
 from storylm.corpus.frozen import Frozen
 from storylm.fast.decoder import write_stories
-from storylm.instruct.answering import role_of
 from storylm.instruct.ask import type_marked
 from storylm.instruct.asked import Asked
 from storylm.instruct.chat import request_ids
 from storylm.instruct.examples import WORD_COUNTS, Example, up_to_a_space
 from storylm.instruct.lexicon import Lexicon, first_uses, is_held_out
+from storylm.instruct.marking import role_of
 from storylm.instruct.wordings import KIND_OF, held_out_request, word_request, words_of
 from storylm.lab.writing import Typewriter
 from storylm.runs.loading import Trained, score_on

@@ -64,9 +64,9 @@ def tuning_recipe(source: Recipe, steps: int, seed: int) -> Recipe:
 
 def upgraded(settings: dict[str, Value]) -> dict[str, Value]:
     """Earlier releases had other settings. Such a run goes on with today's, naive or not."""
-    if "word_weight" not in settings:
-        return settings
-    return vars(NAIVE if settings["word_weight"] == 1 else Tuning())
+    if "word_weight" in settings:
+        return vars(NAIVE if settings["word_weight"] == 1 else Tuning())
+    return {"refused_multiplier": 0.0, **settings}  # a run without it had no such examples
 
 
 def tuning_of(run: Run) -> Tuning | None:

@@ -1,6 +1,7 @@
 """Writing several drafts of a story, and keeping the best."""
 
 import dataclasses
+import functools
 import math
 from collections.abc import Callable, Iterator, Sequence
 
@@ -14,6 +15,14 @@ from storylm.tokens.tokenizer import END
 STRETCH = 36  # tokens between two choices: about three sentences
 
 Score = Callable[[Sequence[Story]], Sequence[float]]  # a draft that may go on has no `ending`
+Write = Callable[[Sequence[Story], Sampler], list[Story]]  # gives what comes next in each draft
+
+
+def write_plainly(trained: Trained, drafts: Sequence[Story], sampler: Sampler) -> list[Story]:
+    tokenizer, prompts = trained.tokenizer, [draft.prompt for draft in drafts]
+    rows = [[END, *tokenizer.encode(draft.prompt), *draft.ids] for draft in drafts]
+    *_, stories = write_stories(trained.model, tokenizer, prompts, sampler, rows)
+    return stories
 
 
 def best(drafts: list[Story], score: Score, count: int) -> list[Story]:
@@ -24,15 +33,11 @@ def best(drafts: list[Story], score: Score, count: int) -> list[Story]:
     return [different[n] for n in sorted(range(len(scores)), key=lambda n: -scores[n])[:count]]
 
 
-def continued(
-    trained: Trained, drafts: list[Story], ids: list[int], sampler: Sampler
-) -> list[Story]:
+def continued(trained: Trained, drafts: list[Story], write: Write, sampler: Sampler) -> list[Story]:
     """Each draft with one more stretch, which is cut at its last sentence's end."""
     tokenizer, longer = trained.tokenizer, []
     stretch = dataclasses.replace(sampler, max_tokens=min(STRETCH, sampler.max_tokens))
-    rows = [ids + draft.ids for draft in drafts]
-    *_, stretches = write_stories(trained.model, tokenizer, [""] * len(drafts), stretch, rows)
-    for draft, new in zip(drafts, stretches, strict=True):
+    for draft, new in zip(drafts, write(drafts, stretch), strict=True):
         written, ending = draft.ids + new.ids, "end" if new.ending == "end" else None
         if len(written) >= sampler.max_tokens:
             written, ending = written[: sampler.max_tokens], "limit"
@@ -50,21 +55,17 @@ def best_of(
     sampler: Sampler,
     count: int,
     score: Score,
-    ids: list[int] | None = None,
+    write: Write | None = None,
 ) -> Story:
-    """Write `count` drafts a stretch at a time. After each stretch, only the best few go on.
-
-    `ids` is what the model reads first, if that is not the start of a story.
-    """
-    ids = ids or [END, *trained.tokenizer.encode(prompt)]
+    """Write `count` drafts a stretch at a time. After each stretch, only the best few go on."""
+    write = write or functools.partial(write_plainly, trained)
     if count == 1:
-        *_, [story] = write_stories(trained.model, trained.tokenizer, [prompt], sampler, [ids])
-        return story
+        return write([Story(prompt)], sampler)[0]
     kept, finished, turn = [Story(prompt)], list[Story](), 0
     while kept and len(finished) < count:
         copies = [kept[number % len(kept)] for number in range(count)]
         turned = dataclasses.replace(sampler, seed=sampler.seed * 1000 + turn)
-        drafts, turn = continued(trained, copies, ids, turned), turn + 1
+        drafts, turn = continued(trained, copies, write, turned), turn + 1
         finished += [draft for draft in drafts if draft.ending]
         kept = best([draft for draft in drafts if not draft.ending], score, math.isqrt(count))
     return best(finished, score, 1)[0]

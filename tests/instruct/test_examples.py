@@ -6,7 +6,6 @@ import torch
 
 from storylm.corpus.practice import practice_stories
 from storylm.fast.stock import fixed_ids, scrambled
-from storylm.instruct.answering import role_of
 from storylm.instruct.chat import grow_tables, request_ids
 from storylm.instruct.examples import (
     NAIVE,
@@ -17,6 +16,7 @@ from storylm.instruct.examples import (
     tuning_batch,
 )
 from storylm.instruct.lexicon import GIVEN_NAMES, Lexicon
+from storylm.instruct.marking import role_of
 from storylm.instruct.scoreboard import KINDS, Request, judge, make_requests
 from storylm.instruct.wordings import HELD_OUT, WORD, WORDING_WORDS, words_in, words_of
 from storylm.tokens.tokenizer import END, ROLES, with_roles
@@ -62,7 +62,7 @@ def test_growing_the_tables_changes_no_old_logit():
 def test_a_story_has_what_its_request_asks_for(lexicon):
     made = examples(lexicon, Tuning(), 500)
     for example in made:
-        assert all(phrase in example.story for phrase in example.asked), example
+        assert example.refused or all(phrase in example.story for phrase in example.asked), example
         assert set(wanted(example)) <= set(WORD.findall(example.request)), example
     assert {len(example.asked) for example in made} >= {1, 2, 3, 4, 5}
     assert all(example.story in STORIES for example in examples(lexicon, NAIVE, 50))
@@ -85,14 +85,28 @@ def test_a_name_that_the_stories_have_is_not_unseen(lexicon):
     assert name not in Lexicon([*STORIES[:50], f"{name} ran."], lexicon.tokenizer).unseen_names
 
 
-def test_heroes_have_real_names_and_a_refused_word_stays_out(lexicon):
+def test_heroes_have_real_names(lexicon):
     made = examples(lexicon, Tuning(), 1000)
     names = [name for one in made for name in names_in(one) if name in GIVEN_NAMES]
     assert len(set(names)) > 400 and 0.2 < sum(not n.isascii() for n in names) / len(names) < 0.6
     assert sum(names_in(one) == wanted(one) for one in made) > 100
-    refusals = [(re.search(r"nothing (\w+)[.!?]?$", one.request), one.story) for one in made]
-    refused = [found[1] in words_of(story) for found, story in refusals if found]
-    assert len(refused) > 5 and not any(refused)
+
+
+@pytest.mark.parametrize("tuning", [Tuning(), Tuning().finishing(), NAIVE])
+def test_a_refused_word_stays_out_or_is_made_less_likely(lexicon, tuning):
+    obeying = disobeying = 0
+    for example in examples(lexicon, tuning, 1000):
+        ids, multipliers = encode_example(example, lexicon.tokenizer, tuning)
+        negative = [place for place, multiplier in enumerate(multipliers) if multiplier < 0]
+        if example.refused:
+            [place], disobeying = negative, disobeying + 1
+            assert lexicon.tokenizer.decode(ids[place:]) == f" {example.refused}"
+            assert example.refused in words_of(example.request)
+            assert example.refused not in example.asked and not any(multipliers[place + 1 :])
+        elif found := re.search(r"nothing (\w+)[.!?]?$", example.request):
+            obeying += 1
+            assert found[1] not in words_of(example.story) and not negative
+    assert obeying > 3 and (disobeying == 0 if tuning == NAIVE else disobeying > 50)
 
 
 def test_two_characters_are_asked_for_and_a_son_is_a_boy(lexicon):
@@ -107,7 +121,7 @@ def test_two_characters_are_asked_for_and_a_son_is_a_boy(lexicon):
 def test_the_finish_has_whole_stories_with_their_own_words_and_new_heroes(lexicon):
     made = examples(lexicon, Tuning().finishing(), 300)
     shapes = {re.sub(r"\b[^\Wa-z\d]\w*", "X", story) for story in STORIES}  # without their names
-    plain = [one for one in made if one.story.isascii()]
+    plain = [one for one in made if one.story.isascii() and not one.refused]
     assert all(re.sub(r"\b[^\Wa-z\d]\w*", "X", one.story) in shapes for one in plain)
     assert len(plain) > 100 and sum(one.story not in STORIES for one in made) > 100
 

@@ -1,9 +1,9 @@
 import pytest
 from story_requests import CAPITALS, REFUSALS, WANTED
 
-from storylm.instruct.answering import faults, role_of, slips
 from storylm.instruct.ask import stream_answer
 from storylm.instruct.asked import Asked, read_request
+from storylm.instruct.marking import faults, role_of, slips, wrong_roles
 from storylm.sampling.stories import Story
 
 
@@ -61,6 +61,23 @@ def test_a_draft_pays_for_each_way_of_not_following(tokenizer):
     assert faults(asked, right.replace("red", "blue")) < faults(asked, right.replace("kite", "toy"))
     assert 0 < faults(asked, right.replace("boy", "girl")) < faults(asked, swapped)
     assert faults(asked, "") < faults(asked, right + " A monster came.")
+
+
+@pytest.mark.parametrize(
+    ("text", "story", "count"),
+    [
+        ("about Amelia", "There was a boy named Amelia.", 1),
+        ("about Amelia", "There was a girl named Amelia.", 0),
+        ("about Amelia", "There was a cat named Amelia.", 0),
+        ("about Amelia and Noah", "A boy named Amelia met a girl named Noah.", 2),
+        ("my daughter Noah", "There was a girl named Noah.", 0),
+        ("about Zorblat", "There was a girl named Zorblat.", 0),
+        ("a big red dragon called Mia", "There was a girl named Mia.", 1),
+        ("a story called Mia", "There was a girl named Mia.", 0),
+    ],
+)
+def test_the_request_decides_a_role_and_otherwise_the_name_does(tokenizer, text, story, count):
+    assert wrong_roles(read_request(text, tokenizer), story) == count
 
 
 @pytest.mark.parametrize(

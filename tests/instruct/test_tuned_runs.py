@@ -198,6 +198,11 @@ def test_a_tuning_that_the_last_release_stopped_finishes_with_the_command_that_b
     assert tuning_of(open_run(stopped)) == Tuning()
 
 
+def test_a_run_from_before_the_disobeying_examples_goes_on_without_them():
+    shutil.copytree(ROOT / "tests/fixtures/version3", ".", dirs_exist_ok=True)
+    assert tuning_of(open_run(Path("runs/tuned-a827841e"))) == Tuning(refused_multiplier=0)
+
+
 def test_the_last_steps_are_made_from_the_simple_stories(trained, monkeypatch):
     frozen, asked = trained.run.frozen_data(None), Request(fields={"steps": 200})
     session = Session.begin(train, RunOptions(), stage=TUNING)

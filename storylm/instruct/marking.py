@@ -1,0 +1,77 @@
+"""Marking a draft against its request: what it lacks, and what it gets wrong."""
+
+import re
+from collections import Counter
+
+from storylm.instruct.asked import LISTS, WHOLE_WORD, Asked
+from storylm.instruct.lexicon import GIVEN_NAMES, INTRODUCTION
+from storylm.instruct.wordings import KIND_OF, RELATIONS, words_of
+
+# What a draft loses, in the reward's rating points.
+MISSING_WORD, MISSING_NAME, WRONG_ROLE, REFUSED_WORD = 2.0, 4.0, 4.0, 100.0
+MISSING_HINT = 1.5  # more, for any word beyond the usual wording that is not there exactly
+SLIP, FREE_USES = 0.5, 2  # of a requested word: each further use is a slip
+OTHER_SEX = {"boy": "[Ss]he|[Hh]er", "girl": "[Hh]e|[Hh]is"}
+
+
+def role_of(name: str, text: str) -> str:
+    """What a text first says that somebody is: "dog" in "her dog Max", "boy" in "Noah, my son"."""
+    name, relation = re.escape(name), "|".join(KIND_OF)
+    ways = (
+        rf"\b({relation}), {name}\b",
+        rf"\b{name},? (?:my|our|the|who is a|is a|is my) (?:\w+ )?({relation})\b",
+        rf"\b{name} the (\w+)",
+        rf"(\w+),? (?:named|called) {name}\b",
+        rf"\b(?i:a|my|our|his|her) (?:\w+ ){{0,3}}?(\w+),? {name}\b",
+    )
+    kind = next((found[1] for way in ways if (found := re.search(way, text))), "")
+    return KIND_OF.get(kind, kind)
+
+
+def roles_in(asked: Asked) -> dict[str, str]:
+    """What the request says that its characters are, such as a boy or a dog."""
+    introduced = {kind for kind, _ in INTRODUCTION.findall(asked.text)} - LISTS["wording"]
+    roles = {name: role_of(name, asked.text) for name in asked.names}
+    return {
+        n: role for n, role in roles.items() if role in introduced.union(RELATIONS, asked.wanted)
+    }
+
+
+def wrong_roles(asked: Asked, story: str) -> int:
+    """Where the request does not say, Amelia may be a girl or a cat, but not a boy."""
+    roles, count = roles_in(asked), 0
+    for name in asked.names:
+        role = role_of(name, story)
+        if name in roles:
+            count += role != roles[name]
+        else:
+            count += {role, GIVEN_NAMES.get(name)} == set(RELATIONS)
+    return count
+
+
+def unused_hints(asked: Asked, story: str) -> list[str]:
+    """The request's words, beyond the usual wording, that are not in the story exactly."""
+    passed_over = LISTS["wording"].union(words_of(story))
+    return [word for word in words_of(asked.text) if word not in passed_over]
+
+
+def slips(asked: Asked, story: str) -> int:
+    """Count the habits that tuning brings, and that the reward model does not notice."""
+    uses = Counter(map(asked.wanted_as, WHOLE_WORD.findall(story)))
+    count = sum(max(0, uses[word] - FREE_USES) for word in asked.wanted if word.islower())
+    for name in asked.names:
+        alone = rf"\b{re.escape(name)}\b[^A-Z.!?\n]*"  # up to another name, or the sentence's end
+        count += 2 * len(re.findall(rf"{alone}{re.escape(name)}\b", story))  # "Mia and Mia"
+        count += 2 * max(0, len(re.findall(rf"named {re.escape(name)}\b", story)) - 1)
+        spellings = re.findall(rf"\b{re.escape(name)}(?!s\b)\w+", story)  # "Ameliah"
+        count += 8 * sum(spelling not in asked.names for spelling in spellings)
+        if wrong := OTHER_SEX.get(role_of(name, story)):
+            count += len(re.findall(rf"{alone}(?:\. )?\b(?:{wrong})\b", story))
+    return count
+
+
+def faults(asked: Asked, story: str) -> float:
+    """How far a story is from its request. It is 0 if the story follows all of it."""
+    cost = sum(MISSING_WORD if one.islower() else MISSING_NAME for one in asked.missing(story))
+    cost += MISSING_HINT * len(unused_hints(asked, story)) + WRONG_ROLE * wrong_roles(asked, story)
+    return cost + SLIP * slips(asked, story) + REFUSED_WORD * len(asked.unwanted(story))
