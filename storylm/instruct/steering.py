@@ -24,7 +24,7 @@ from storylm.sampling.settings import Sampler
 from storylm.sampling.stories import Story, spell_stories
 from storylm.tokens.tokenizer import Tokenizer
 
-BONUS = 0.04  # on a missing word's logit, for each token that the story has gone without it
+BONUS = 0.03  # on a missing word's logit, for each token that the story has gone without it
 SPELLING = 10.0  # on the logits that spell a word of several tokens rightly
 
 
