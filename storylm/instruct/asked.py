@@ -13,28 +13,42 @@ from storylm.places import read_toml
 from storylm.tokens.tokenizer import Tokenizer
 
 LISTS = {name: set(text.split()) for name, text in read_toml("instruct/asked.toml").items()}
-LISTS["introducing"] |= set(KIND_OF)
+SEVERAL = {f"{relation}s" for relation in KIND_OF} | {"twin", "twins"}
+LISTS["introducing"] |= set(KIND_OF) | SEVERAL
 LISTS["leading"] |= LISTS["articles"]
 LISTS["small"] |= LISTS["leading"] | LISTS["closing"]
 LISTS["names"] |= set(GIVEN_NAMES)
-LISTS["relations"] = set(KIND_OF) - {"boy", "girl"}  # "my son" asks for a boy, not for that word
-LISTS["wording"] = LISTS["small"] | WORDING_WORDS | set(KIND_OF)
+# "My son" asks for a boy, and not for that word.
+LISTS["relations"] = SEVERAL | set(KIND_OF) - {"boy", "girl"}
+LISTS["wording"] = LISTS["small"] | WORDING_WORDS | set(KIND_OF) | SEVERAL
 
 # "D'Arcy" and "Mary-Jane" are each one word, and "Mia's" is a word and an ending.
 WHOLE_WORD = re.compile(rf"{WORD.pattern}(?:(?:-|['’](?![sS](?!{WORD.pattern}))){WORD.pattern})*")
 PIECE = re.compile(rf"['’]s(?![a-z])|{WHOLE_WORD.pattern}|[.,;:!?&]")
+FEARING = r"(?:scared|afraid|frightened) of"
 NEGATION = (
-    r"(?:no|not|nothing|never|without|avoid|cannot|dont|[a-z]+n['’]t"
-    r"|less|fewer|anything but|leave out|keep out)"
+    r"(?:no|not|nothing(?! (?:more|but) )|never(?! [a-z]+s )|without(?! (?:his|her) )"
+    r"|(?:do|does|is|are|must|should)n['’]?t|(?:can['’]t|cannot|won['’]t)(?= (?:be|have|stand) )"
+    r"|avoid|less|fewer|anything but|instead of|leave out|keep out|skip the"
+    rf"|hates|(?:is |are )?{FEARING})"
 )
+THING = r"(?:(?:an?|the|any) )?[a-z]+"
 REFUSAL = re.compile(
-    rf"(?:^| )who (?:[a-z]+ )?{NEGATION} "  # this only describes somebody
+    rf"(?:^| )(?:who (?:[a-z]+ )?{NEGATION}|that is {FEARING}) "  # this only describes somebody
     rf"|(?:[,;]? (?:and|but|with))*(?:^|[,;] ?| \(?)(?:{NEGATION}(?= )(?! forget)|non(?=-))"
-    r"([ -].+?(?:(?:, [a-z]+)*,? (?:or|and) [a-z]+)?)"  # the refused things
-    r"(?:\)|(?=$|[.;!?]|,(?!(?: [a-z]+,)* [a-z]+ or )"
-    r"| (?:story|tale|about|and|but|for|just|that|using|where|with) ))",
+    rf"([ -].+?(?:(?:, {THING})*,? (?:or {THING}|and (?:the )?[a-z]+))?)"  # the refused things
+    rf"(?:\)|(?=$|[.;!?]|,(?!(?: {THING},)* {THING} or )"
+    r"| (?:story|tale|about|and|but|for|just|so|that|using|where|with) ))",
     re.IGNORECASE,
 )
+SYNONYMS = [  # refusing one of these words also refuses the others on its line
+    "mom mommy mum mummy mother",
+    "dad daddy father",
+    "dog doggy puppy",
+    "cat kitten kitty",
+    "mouse mice",
+    "wolf wolves",
+]
 ANY_STORY = "Tell me a story"
 
 
@@ -62,7 +76,7 @@ class Asked:
     def unwanted(self, story: str) -> list[str]:
         """Its words that were refused, in any form, or that share a group with one."""
         stems = set(map(stem, self.refused))
-        groups = [set(map(stem, group)) for group in GROUPS]
+        groups = [set(map(stem, group)) for group in (*GROUPS, *map(str.split, SYNONYMS))]
         stems = stems.union(*(group for group in groups if group & stems))
         stems -= {stem(one.lower()) for one in self.wanted}
         words = WHOLE_WORD.findall(story.lower())
@@ -85,9 +99,12 @@ def neighbours(text: str) -> list[tuple[str, re.Match[str], str]]:
 
 
 def lacks_its_capital(before: str, word: str, after: str, tokenizer: Tokenizer) -> bool:
-    """Is this lower-case word a name? A word with a token of its own seldom is."""
-    is_rare = len(tokenizer.encode(f" {word}")) > 1 and word not in LISTS["wording"]
-    is_known = word.capitalize() in LISTS["names"]
+    """Is this lower-case word a name? One with a token seldom is, unless "Tom" has one too."""
+    name = word.capitalize()
+    has_token, name_has_token = (len(tokenizer.encode(f" {one}")) == 1 for one in (word, name))
+    is_known = name in LISTS["names"]
+    is_common_name = is_known and name_has_token and before in LISTS["closing"]
+    is_rare = (not has_token or is_common_name) and word not in LISTS["wording"]
     could_be = is_known or (is_rare and not word.endswith(("s", "ing", "ed")))
     if before in ("named", "called") or (
         before in LISTS["introducing"] and after in LISTS["closing"]
@@ -113,7 +130,7 @@ def is_wanted(before: str, word: str, after: str, in_a_list: bool) -> bool:
         if word in LISTS["names"]:
             return after not in ("I", "we", "you")  # as in "May I" and "Will you"
         return before not in ".!?" and word.lower() not in LISTS["wording"]
-    if word in LISTS["small"] or word in LISTS["relations"]:
+    if word in LISTS["small"] or word in LISTS["relations"] or re.search("['’]", word):
         return False
     if before == "," and not in_a_list:  # ", slower" begins no list, unless it goes on
         return after in (",", "and", "&")
@@ -122,7 +139,7 @@ def is_wanted(before: str, word: str, after: str, in_a_list: bool) -> bool:
 
 def read_request(request: str, tokenizer: Tokenizer) -> Asked:
     """A refusal is cut out, since the model tends to copy whatever it reads."""
-    request = request.strip()
+    request = re.sub(r"([A-Za-z]+)-free\b", r"no \1", request.strip())
     refusals = " ".join(REFUSAL.findall(request)).lower()
     refused = [w for w in WHOLE_WORD.findall(refusals) if w not in LISTS["small"]]
     rest = REFUSAL.sub(lambda found: "" if found[1] else found[0], request).lstrip(" ,.;!")

@@ -14,9 +14,8 @@ from numpy.typing import NDArray
 from storylm.fast.decoder import fastest_predictor
 from storylm.instruct.asked import ANY_STORY, LISTS, Asked
 from storylm.instruct.chat import request_ids
-from storylm.instruct.lexicon import GIVEN_NAMES
-from storylm.instruct.marking import roles_in, unused_hints
-from storylm.instruct.wordings import RELATIONS, words_of
+from storylm.instruct.marking import roles_in, unused_hints, usual_sexes
+from storylm.instruct.wordings import words_of
 from storylm.runs.loading import Trained
 from storylm.sampling.choosing import Logits
 from storylm.sampling.generation import Predictor, Texts, generate
@@ -31,8 +30,7 @@ SPELLING = 10.0  # on the logits that spell a word of several tokens rightly
 def request_for_the_rest(asked: Asked, story: str) -> str:
     """A plain request for the same characters, and for only the words that the story lacks."""
     missing = asked.missing(story)
-    sexes = {name: GIVEN_NAMES[name] for name in missing if GIVEN_NAMES.get(name) in RELATIONS}
-    roles = sexes | roles_in(asked)
+    roles = {n: sex for n, sex in usual_sexes(asked).items() if n in missing} | roles_in(asked)
     cast = " and ".join(f"a {roles[n]} named {n}" if n in roles else n for n in asked.names)
     unused = dict.fromkeys(missing + unused_hints(asked, story))
     words = " and ".join(word for word in unused if word.islower() and word not in words_of(cast))

@@ -26,9 +26,9 @@ def test_the_model_never_reads_a_refusal(tokenizer, text, read, refused):
 
 def test_a_refusal_covers_a_words_forms_and_its_group_but_not_what_was_asked_for(tokenizer):
     asked = read_request("about a ghost, nothing scary, no puppies", tokenizer)
-    story = "The ghost's puppy was Scared of monsters and a knife, but not of the dog."
-    assert asked.unwanted(story) == ["puppy", "scared", "monsters", "knife"]
-    assert read_request("no dogs", tokenizer).unwanted(story) == ["dog"]
+    story = "The ghost's puppy was Scared of monsters and a knife, but not of the dog or the cat."
+    assert asked.unwanted(story) == ["puppy", "scared", "monsters", "knife", "dog"]
+    assert read_request("no cats", tokenizer).unwanted(story) == ["cat"]
 
 
 def test_a_plural_counts_as_the_word_and_a_name_needs_its_capital():
@@ -45,6 +45,11 @@ def test_a_plural_counts_as_the_word_and_a_name_needs_its_capital():
         ("Mia and her dog Noah", "dog"),
         ("There was a cat called Noah. Noah met a boy.", "cat"),
         ("Noah the fox", "fox"),
+        ("My daughter's name is Noah", "girl"),
+        ("My son is called Noah", "boy"),
+        ("my twin girls Sam and Noah", "girl"),
+        ("Noah, my niece's friend", ""),
+        ("Use a dragon, Noah and a castle", ""),
     ],
 )
 def test_roles(text, role):
@@ -74,6 +79,9 @@ def test_a_draft_pays_for_each_way_of_not_following(tokenizer):
         ("about Zorblat", "There was a girl named Zorblat.", 0),
         ("a big red dragon called Mia", "There was a girl named Mia.", 1),
         ("a story called Mia", "There was a girl named Mia.", 0),
+        ("for Noah, she is five", "There was a boy named Noah.", 1),
+        ("for Noah, who is five. She likes ducks", "There was a girl named Noah.", 0),
+        ("a story for Tom, Lily and Ben", "Tom met Ben and a girl named Lily.", 0),
     ],
 )
 def test_the_request_decides_a_role_and_otherwise_the_name_does(tokenizer, text, story, count):
@@ -88,6 +96,7 @@ def test_the_request_decides_a_role_and_otherwise_the_name_does(tokenizer, text,
         ("The kite hit a kite.", 1),
         ("Mia and Mia ran.", 2),
         ("Miah saw Mia's mom.", 8),
+        ("Mias ran.", 8),
         ("She met a cat named Mia.", 2),
     ],
 )

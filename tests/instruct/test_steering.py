@@ -16,6 +16,7 @@ from storylm.instruct.steering import SPELLING, Wanted, request_for_the_rest
         ("about Amelia and Zorblat", "", " about a girl named Amelia and Zorblat"),
         ("about Amelia", "There was a cat named Amelia.", " about Amelia"),
         ("my daughter Noah and her dog Rex", "", " about a girl named Noah and a dog named Rex"),
+        ("Our dog ran off and we won't sleep, so no dogs", "We ran off.", " with sleep"),
         ("Ben with a cake, no wolves", "Ben ran.", " about Ben with cake"),
     ],
 )

@@ -37,8 +37,9 @@ export class RequestReader {
 
   /** @param {{before: string, word: string, after: string}} place */
   lacksItsCapital({ before, word, after }) {
-    const isRare = !this.hasToken(word) && !this.has("wording", word);
     const isKnown = this.has("names", capitalised(word));
+    const isCommonName = isKnown && this.hasToken(capitalised(word)) && this.has("closing", before);
+    const isRare = (!this.hasToken(word) || isCommonName) && !this.has("wording", word);
     const couldBe = isKnown || (isRare && !/(s|ing|ed)$/.test(word));
     if (["named", "called"].includes(before)) return couldBe;
     if (this.has("introducing", before) && this.has("closing", after)) return couldBe;
@@ -66,13 +67,14 @@ export class RequestReader {
       if (this.has("names", word)) return !["I", "we", "you"].includes(after);
       return !".!?".includes(before) && !this.has("wording", word.toLowerCase());
     }
-    if (this.has("small", word) || this.has("relations", word)) return false;
+    if (this.has("small", word) || this.has("relations", word) || /['’]/.test(word)) return false;
     if (before === "," && !inAList) return [",", "and", "&"].includes(after);
     return this.has("leading", before) && (this.has("closing", after) || hasCapital(after));
   }
 
-  /** @param {string} request */
-  read(request) {
+  /** @param {string} typed */
+  read(typed) {
+    const request = typed.replace(/([A-Za-z]+)-free\b/g, "no $1");
     const refusals = [...request.matchAll(this.refusal)].map((found) => found[1] ?? "").join(" ");
     const words = refusals.toLowerCase().match(this.word) ?? [];
     const refused = words.filter((word) => !this.has("small", word));
