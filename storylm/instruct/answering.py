@@ -2,6 +2,7 @@
 
 import dataclasses
 import functools
+import math
 from collections.abc import Iterator, Sequence
 
 from storylm.errors import CourseError, check_text, command
@@ -11,7 +12,7 @@ from storylm.instruct.chat import request_ids
 from storylm.instruct.marking import faults
 from storylm.instruct.steering import write_steered
 from storylm.instruct.wordings import EXAMPLES
-from storylm.reward.drafts import best_of
+from storylm.reward.drafts import Search, best_of
 from storylm.reward.judge import Judge
 from storylm.runs.folder import Run
 from storylm.runs.loading import Trained
@@ -20,6 +21,8 @@ from storylm.sampling.stories import Story
 from storylm.terminal import notice
 
 TRIES = 20  # at a story with no refused word
+# Tuning and steering make slips commoner, so `ask` chooses more often than Day 7, and keeps fewer.
+STRETCH, COPIES = 20, 8  # tokens between two choices, and copies of each draft that is kept
 SEEDS = 1_000_000  # that the command picks among
 
 
@@ -78,12 +81,13 @@ def best_answer(
         return [r - faults(asked, draft.text) for r, draft in zip(rewards, drafts, strict=True)]
 
     steered = functools.partial(write_steered, trained, asked)
+    search = Search(steered, STRETCH, math.ceil(count / COPIES))
     for number in range(TRIES):
         seeded = dataclasses.replace(sampler, seed=sampler.seed + number * SEEDS)
         if count == 1:
             *_, [story] = answer(trained, [asked.text], seeded)
         else:
-            story = best_of(trained, "", seeded, count, score, steered)
+            story = best_of(trained, "", seeded, count, score, search)
         if not (unwanted := asked.unwanted(story.text)):
             return story
     raise CourseError(

@@ -54,6 +54,8 @@ class Wanted:
         # So a rare word is taken for a thing, and is only helped after a word such as "a".
         is_thing = word.islower() and len(self.ids) > 1 and not word.endswith(("ed", "ing", "ly"))
         self.articles = [tokenizer.encode(f" {one}") for one in LISTS["articles"] if is_thing]
+        # The model would never go on "a boy named The", so "Theo" needs more help there.
+        self.naming = [] if word.islower() else tokenizer.encode(" named")
 
     def steer(self, logits: Logits, text: list[int], bonus: float) -> None:
         ids = self.ids
@@ -62,6 +64,8 @@ class Wanted:
         if begun == len(ids):
             self.is_missing = False
             logits[self.run_ons] -= SPELLING * self.must_end  # or "Noah" may become "Noaha"
+        elif self.is_missing and [text[-1 - begun]] == self.naming:
+            logits[ids[begun]] += SPELLING
         elif not self.articles:
             logits[ids[begun]] += bonus * (1 + begun)
         elif [text[-1 - begun]] in self.articles:

@@ -47,6 +47,14 @@ def test_a_rare_word_is_begun_only_after_an_article_and_is_then_spelled_out(toke
     assert moved(word, [*article, first], tokenizer) == {second: SPELLING}
 
 
+def test_whoever_is_named_next_gets_a_missing_name(tokenizer):
+    name, text = Wanted("Theo", True, tokenizer), tokenizer.encode("There was a boy named")
+    for place, token in enumerate(name.ids):
+        assert moved(name, text + name.ids[:place], tokenizer) == {token: SPELLING}
+    assert moved(Wanted("Theo", False, tokenizer), text, tokenizer) == {}
+    assert max(moved(Wanted("day", True, tokenizer), text, tokenizer).values()) == 1
+
+
 def test_a_name_ends_where_the_request_ends_it(tokenizer):
     moves = moved(Wanted("Noah", False, tokenizer), tokenizer.encode("a boy, Noah"), tokenizer)
     following = [tokenizer.encode(text)[0] for text in ("a", "-", "é", ".", "'s", "’s", " was")]
