@@ -86,6 +86,8 @@ def slips(asked: Asked, story: str) -> int:
         count += 2 * max(0, len(re.findall(rf"named {re.escape(name)}\b", story)) - 1)
         spellings = re.findall(rf"\b{re.escape(name)}\w+", story)  # "Ameliah"
         count += 8 * sum(spelling not in asked.names for spelling in spellings)
+        if name.lower() not in asked.wanted:  # "theo". It costs less, since "will" is a word
+            count += 2 * WHOLE_WORD.findall(story).count(name.lower())
         if wrong := OTHER_SEX.get(role_of(name, story)):
             count += len(re.findall(rf"{alone}(?:\. )?\b(?:{wrong})\b", story))
     return count

@@ -4,6 +4,7 @@ Choosing can't find a word that no draft has. And a model that keeps reading a w
 keeps using it, until the story is about nothing else.
 """
 
+import dataclasses
 import functools
 import re
 from collections.abc import Sequence
@@ -25,6 +26,7 @@ from storylm.tokens.tokenizer import Tokenizer
 
 BONUS = 0.03  # on a missing word's logit, for each token that the story has gone without it
 SPELLING = 10.0  # on the logits that spell a word of several tokens rightly
+COOLING = 2 / 3  # of the temperature
 
 
 def request_for_the_rest(asked: Asked, story: str) -> str:
@@ -93,6 +95,16 @@ class Steered(Predictor):
         return logits
 
 
+def cooled_for(asked: Asked, sampler: Sampler) -> Sampler:
+    """Requested words lead the model where it slips more. They also keep its stories apart.
+
+    So a lower temperature pays with them. With only characters, it makes the stories alike.
+    """
+    if set(asked.wanted) <= {*asked.names, *roles_in(asked).values()}:
+        return sampler
+    return dataclasses.replace(sampler, temperature=COOLING * sampler.temperature)
+
+
 def write_steered(
     trained: Trained, asked: Asked, drafts: Sequence[Story], sampler: Sampler
 ) -> list[Story]:
@@ -106,6 +118,6 @@ def write_steered(
         request_ids(tokenizer, request) + draft.ids
         for request, draft in zip(requests, drafts, strict=True)
     ]
-    tokens = generate(Steered(trained, asked, drafts), rows, sampler, tokenizer)
+    tokens = generate(Steered(trained, asked, drafts), rows, cooled_for(asked, sampler), tokenizer)
     *_, stories = spell_stories(tokens, requests, tokenizer)
     return stories

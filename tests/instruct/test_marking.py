@@ -97,12 +97,18 @@ def test_the_request_decides_a_role_and_otherwise_the_name_does(tokenizer, text,
         ("Mia and Mia ran.", 2),
         ("Miah saw Mia's mom.", 8),
         ("Mias ran.", 8),
+        ("Then mia ran to miami.", 2),
         ("She met a cat named Mia.", 2),
     ],
 )
 def test_slips(more, count):
     asked = Asked("", ["Mia", "kite"], [])
     assert slips(asked, f"A girl named Mia had a kite. {more}") == count
+
+
+def test_a_name_may_also_be_a_requested_word():
+    asked = Asked("", ["Biscuit", "biscuit"], [])
+    assert slips(asked, "She gave Biscuit a biscuit.") == 0
 
 
 def growing(*tokens):

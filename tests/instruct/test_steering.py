@@ -4,7 +4,8 @@ import pytest
 from storylm.instruct import steering
 from storylm.instruct.answering import best_answer
 from storylm.instruct.asked import Asked, read_request
-from storylm.instruct.steering import SPELLING, Wanted, request_for_the_rest
+from storylm.instruct.steering import SPELLING, Wanted, cooled_for, request_for_the_rest
+from storylm.sampling.settings import Sampler
 
 
 @pytest.mark.parametrize(
@@ -22,6 +23,15 @@ from storylm.instruct.steering import SPELLING, Wanted, request_for_the_rest
 )
 def test_a_draft_is_asked_only_for_what_it_lacks(tokenizer, text, story, rest):
     assert request_for_the_rest(read_request(text, tokenizer), story) == f"Tell me a story{rest}"
+
+
+@pytest.mark.parametrize(
+    ("text", "temperature"),
+    [("about Mia", 0.9), ("a girl named Mia and her dog Rex", 0.9), ("about Mia with a kite", 0.6)],
+)
+def test_only_a_request_with_words_is_written_cooler(tokenizer, text, temperature):
+    sampler = cooled_for(read_request(text, tokenizer), Sampler(temperature=0.9))
+    assert sampler.temperature == pytest.approx(temperature)
 
 
 def moved(word, text, tokenizer):
