@@ -78,7 +78,8 @@ def unused_hints(asked: Asked, story: str) -> list[str]:
 
 def slips(asked: Asked, story: str) -> int:
     """Count the habits that tuning brings, and that the reward model does not notice."""
-    uses = Counter(map(asked.wanted_as, WHOLE_WORD.findall(story)))
+    words = WHOLE_WORD.findall(story)
+    uses = Counter(map(asked.wanted_as, words))
     count = sum(max(0, uses[word] - FREE_USES) for word in asked.wanted if word.islower())
     for name in asked.names:
         alone = rf"\b{re.escape(name)}\b[^A-Z.!?\n]*"  # up to another name, or the sentence's end
@@ -87,7 +88,7 @@ def slips(asked: Asked, story: str) -> int:
         spellings = re.findall(rf"\b{re.escape(name)}\w+", story)  # "Ameliah"
         count += 8 * sum(spelling not in asked.names for spelling in spellings)
         if name.lower() not in asked.wanted:  # "theo". It costs less, since "will" is a word
-            count += 2 * WHOLE_WORD.findall(story).count(name.lower())
+            count += 2 * words.count(name.lower())
         if wrong := OTHER_SEX.get(role_of(name, story)):
             count += len(re.findall(rf"{alone}(?:\. )?\b(?:{wrong})\b", story))
     return count

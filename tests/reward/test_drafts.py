@@ -5,7 +5,7 @@ import pytest
 from helpers import storylm, write_ratings
 
 import storylm as public
-from storylm.reward.drafts import STRETCH, best_of
+from storylm.reward.drafts import STRETCH, Search, best_of, write_plainly
 from storylm.reward.judge import staleness
 
 
@@ -24,6 +24,19 @@ def test_choosing_as_it_goes_beats_choosing_once_at_the_end(trained):
             letters([chosen])[0] - max(letters(trained.stories(["One day"] * 16, sampler)))
         )
     assert statistics.mean(gains) > 0
+
+
+@pytest.mark.parametrize("kept", [1, 3])
+def test_a_search_sets_the_stretch_and_how_many_drafts_go_on(trained, kept):
+    turns = []
+
+    def write(drafts, sampler):
+        turns.append((sampler.max_tokens, len({tuple(draft.ids) for draft in drafts})))
+        return write_plainly(trained, drafts, sampler)
+
+    sampler = trained.run.sampler(temperature=1, max_tokens=20)
+    best_of(trained, "One day", sampler, 8, letters, Search(write, 7, kept))
+    assert turns[:2] == [(7, 1), (7, kept)]
 
 
 @pytest.mark.parametrize("most", [0, 1, STRETCH + 1])
